@@ -68,10 +68,12 @@ mod tuning;
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
 pub use gradient::{Gradient, GradientOptions, Objective};
+pub use half::{bf16, f16};
 /// The version of `ndarray` whose views this crate takes and gives.
 pub use ndarray;
+pub use num_complex::Complex;
 pub use options::choices::Options;
-pub use options::element::{Element, Precision};
+pub use options::element::{Element, ElementType, Precision, Storable};
 pub use options::knobs::{Backend, Scheduling, Simd, Stores};
 pub use options::machine::{Machine, TwoLevel};
 pub use options::source::Source;

@@ -3,7 +3,8 @@
 use std::io::{self, ErrorKind};
 
 use ndarray::{ArrayD, ArrayViewMutD, Axis};
-use stencilc_compiler::program::Real;
+
+use crate::element::Stored;
 
 /// One view, or one for each item of a list, which the array has along its first axis.
 ///
@@ -37,7 +38,7 @@ impl<T> Destination<T> for &mut dyn Destination<T> {
 }
 
 /// An array whose shape comes from a file, and so may be too large.
-pub fn zeros<T: Real>(shape: &[usize]) -> io::Result<ArrayD<T>> {
+pub fn zeros<T: Clone + Default>(shape: &[usize]) -> io::Result<ArrayD<T>> {
     let count = shape.iter().product();
     let mut values = Vec::new();
     if values.try_reserve_exact(count).is_err() {
@@ -71,7 +72,7 @@ pub(crate) fn for_each_box<T>(
 }
 
 /// Gives `destination` what it holds of one row of a matrix.
-pub(crate) fn put_row<T: Real>(destination: &mut dyn Destination<T>, row: usize, values: &[T]) {
+pub(crate) fn put_row<T: Stored>(destination: &mut dyn Destination<T>, row: usize, values: &[T]) {
     let (mut held, first_column) = match destination.origin()[..] {
         // Each row is an item of a list.
         [first_column] => (destination.item(row), first_column),
@@ -90,7 +91,7 @@ pub(crate) fn put_row<T: Real>(destination: &mut dyn Destination<T>, row: usize,
 }
 
 /// For a list whose `items` are interleaved in the file: `fill` gets one box that has them all along its first axis.
-pub(crate) fn through_copy<T: Real>(
+pub(crate) fn through_copy<T: Stored>(
     destination: &mut dyn Destination<T>,
     items: usize,
     fill: &mut FillBox<T>,

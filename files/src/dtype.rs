@@ -3,9 +3,10 @@
 use std::ffi::c_long;
 use std::io;
 
-use npyz::half::f16;
-use stencilc_compiler::program::{Part, Precision, Real};
+use half::f16;
+use stencilc_compiler::program::{ElementType, Part};
 
+use crate::element::Stored;
 use crate::refusal::not_real;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +49,15 @@ pub(crate) struct Dtype {
 
 impl Dtype {
     /// Whether its bytes are those of a `T`.
-    pub fn is_native<T: Real>(self) -> bool {
+    pub fn is_native<T: Stored>(self) -> bool {
+        let kind = match T::TYPE {
+            ElementType::U8 => NumberKind::Uint,
+            ElementType::I16 => NumberKind::Int,
+            ElementType::Bf16 => return false,
+            ElementType::F16 | ElementType::F32 | ElementType::F64 => NumberKind::Float,
+        };
         self == Dtype {
-            kind: NumberKind::Float,
+            kind,
             bytes: size_of::<T>(),
             big_endian: cfg!(target_endian = "big"),
         }
@@ -168,7 +175,7 @@ impl Dtype {
     }
 
     /// Converts one element of `raw` for each of `out`.
-    pub fn decode<T: Real>(self, raw: &[u8], out: &mut [T]) {
+    pub fn decode<T: Stored>(self, raw: &[u8], out: &mut [T]) {
         if self.big_endian {
             self.decode_as::<T, true>(raw, out)
         } else {
@@ -177,7 +184,7 @@ impl Dtype {
     }
 
     /// Each type and byte order has its own loop, so that the loops vectorise.
-    fn decode_as<T: Real, const BIG_ENDIAN: bool>(self, raw: &[u8], out: &mut [T]) {
+    fn decode_as<T: Stored, const BIG_ENDIAN: bool>(self, raw: &[u8], out: &mut [T]) {
         macro_rules! each {
             ($from:ty, $convert:expr) => {
                 for (out, &bytes) in out.iter_mut().zip(raw.as_chunks().0) {
@@ -190,29 +197,41 @@ impl Dtype {
                 }
             };
         }
-        // To reach an f32 through an f64 would round a wide integer twice.
-        macro_rules! cast {
+        macro_rules! exact {
             ($from:ty) => {
-                each!($from, |value: $from| match T::PRECISION {
-                    Precision::F32 => T::with_bits((value as f32).bits()),
-                    Precision::F64 => T::round_from(value as f64),
+                each!($from, |value: $from| T::rounded(f64::from(value)))
+            };
+        }
+        // To go through the nearest f64 would round a wide integer twice.
+        macro_rules! wide {
+            ($from:ty) => {
+                each!($from, |value: $from| match T::TYPE {
+                    ElementType::F32 => T::of_bits((value as f32).as_bits()),
+                    ElementType::F64 => T::rounded(value as f64),
+                    _ => {
+                        let magnitude = shortened(i128::from(value).unsigned_abs());
+                        T::rounded((magnitude as f64).copysign(value as f64))
+                    }
                 })
             };
         }
         match (self.kind, self.bytes) {
-            (NumberKind::Bool, _) => each!(u8, |byte| T::round_from(f64::from(byte != 0))),
-            (NumberKind::Ibm, _) => each!(u32, |bits| T::round_from(ibm(bits))),
-            (NumberKind::Int, 1) => cast!(i8),
-            (NumberKind::Int, 2) => cast!(i16),
-            (NumberKind::Int, 4) => cast!(i32),
-            (NumberKind::Int, _) => cast!(i64),
-            (NumberKind::Uint, 1) => cast!(u8),
-            (NumberKind::Uint, 2) => cast!(u16),
-            (NumberKind::Uint, 4) => cast!(u32),
-            (NumberKind::Uint, _) => cast!(u64),
-            (NumberKind::Float, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
-            (NumberKind::Float, 4) => cast!(f32),
-            (NumberKind::Float, 8) => cast!(f64),
+            (NumberKind::Bool, _) => each!(u8, |byte| T::rounded(f64::from(byte != 0))),
+            (NumberKind::Ibm, _) => each!(u32, |bits| T::rounded(ibm(bits))),
+            (NumberKind::Int, 1) => exact!(i8),
+            (NumberKind::Int, 2) => exact!(i16),
+            (NumberKind::Int, 4) => exact!(i32),
+            (NumberKind::Int, _) => wide!(i64),
+            (NumberKind::Uint, 1) => exact!(u8),
+            (NumberKind::Uint, 2) => exact!(u16),
+            (NumberKind::Uint, 4) => exact!(u32),
+            (NumberKind::Uint, _) => wide!(u64),
+            (NumberKind::Float, 2) => exact!(f16),
+            (NumberKind::Float, 4) if T::TYPE == ElementType::F32 => {
+                each!(u32, |bits: u32| T::of_bits(bits.into()))
+            }
+            (NumberKind::Float, 4) => exact!(f32),
+            (NumberKind::Float, 8) => exact!(f64),
             // A file does not say which long double it holds. NumPy takes it for the host's.
             (NumberKind::Float, _) => {
                 each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64")))
@@ -236,7 +255,7 @@ fn ibm(bits: u32) -> f64 {
 }
 
 /// Rounds an x87 extended number, or else an IEEE quadruple one. Both have a sign and 15 bits of exponent at the top.
-fn long_double<T: Real>(bits: u128, x87: bool) -> T {
+fn long_double<T: Stored>(bits: u128, x87: bool) -> T {
     const BIAS: i32 = 16383;
     let fraction_bits = if x87 { 63 } else { 112 };
     // x87 stores the leading 1 between the fraction and the exponent.
@@ -249,20 +268,31 @@ fn long_double<T: Real>(bits: u128, x87: bool) -> T {
         0x7fff => f64::NAN,
         biased => {
             let significand = fraction | (1 << fraction_bits);
-            round_to(T::PRECISION, significand, biased - BIAS - fraction_bits)
+            let significand = if T::TYPE == ElementType::F64 {
+                significand
+            } else {
+                shortened(significand)
+            };
+            nearest_f64(significand, biased - BIAS - fraction_bits)
         }
     };
     let is_negative = sign_and_exponent >> 15 == 1;
-    T::round_from(if is_negative { -magnitude } else { magnitude })
+    T::rounded(if is_negative { -magnitude } else { magnitude })
 }
 
-/// Rounds significand · 2^exponent to the nearest number of this `precision`, with ties to even. The significand has
-/// more digits than that.
-fn round_to(precision: Precision, significand: u128, exponent: i32) -> f64 {
-    let (digits, least_exponent) = match precision {
-        Precision::F32 => (24, -149),
-        Precision::F64 => (53, -1074),
-    };
+/// Keeps the digits that an f64 has, and sets the last of those if any after it was set. A shorter type then rounds the
+/// result as it would the whole number.
+fn shortened(number: u128) -> u128 {
+    let length = u128::BITS - number.leading_zeros();
+    let dropped = length.saturating_sub(f64::MANTISSA_DIGITS);
+    let is_inexact = number.trailing_zeros() < dropped;
+    ((number >> dropped) | u128::from(is_inexact)) << dropped
+}
+
+/// Rounds significand · 2^exponent, with ties to even. The significand has more digits than an f64.
+fn nearest_f64(significand: u128, exponent: i32) -> f64 {
+    let digits = f64::MANTISSA_DIGITS as i32;
+    let least_exponent = f64::MIN_EXP - digits;
     let length = significand.ilog2() as i32 + 1;
     // A denormal result keeps fewer digits. With one more dropped than there are, it is 0.
     let dropped = (length - digits)
@@ -278,7 +308,7 @@ fn round_to(precision: Precision, significand: u128, exponent: i32) -> f64 {
 mod tests {
     use super::*;
 
-    fn decode<T: Real>(descr: &str, raw: &[u8]) -> T {
+    fn decode<T: Stored>(descr: &str, raw: &[u8]) -> T {
         let mut out = [T::default()];
         Dtype::new(descr).unwrap().decode(raw, &mut out);
         out[0]
@@ -342,6 +372,18 @@ mod tests {
             decode::<f32>("<i8", &just_past_a_tie.to_le_bytes()),
             ((1i64 << 60) + (1 << 37)) as f32
         );
+    }
+
+    #[test]
+    fn the_short_types_round_once_and_saturate() {
+        let just_past_a_tie = -((1i64 << 60) + (1 << 52) + 1);
+        let rounded = decode::<half::bf16>("<i8", &just_past_a_tie.to_le_bytes());
+        assert_eq!(rounded.widened(), -((1i64 << 60) + (1 << 53)) as f64);
+        let just_past_a_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
+        let rounded = decode::<f16>("<f8", &just_past_a_tie.to_le_bytes());
+        assert_eq!(rounded.widened(), 1.0 + 2f64.powi(-10));
+        assert_eq!(decode::<u8>("<i2", &(-3i16).to_le_bytes()), 0);
+        assert_eq!(decode::<i16>("<u8", &u64::MAX.to_le_bytes()), i16::MAX);
     }
 
     #[test]

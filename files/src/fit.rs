@@ -3,9 +3,10 @@
 use std::io;
 
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Slice};
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 
 use crate::destination::{Destination, for_each_box, through_copy};
+use crate::element::Stored;
 
 /// The name of an array's axis, and its size unless any will do.
 pub type Extent<'a> = (&'a str, Option<usize>);
@@ -183,7 +184,7 @@ impl Fit {
     }
 
     /// Fills `destination`, which has the wanted axes, from an array in memory.
-    pub fn copy<Given: Real, T: Real>(
+    pub fn copy<Given: Stored, T: Stored>(
         &self,
         values: ArrayViewD<Given>,
         destination: &mut dyn Destination<T>,
@@ -194,14 +195,14 @@ impl Fit {
                 for (axis, (&start, &size)) in origin.iter().zip(out.shape()).enumerate() {
                     part.slice_axis_inplace(Axis(axis), Slice::from(start..start + size));
                 }
-                out.zip_mut_with(&part, |out, value| *out = T::round_from(value.widen()));
+                out.zip_mut_with(&part, |out, value| *out = T::rounded(value.widened()));
                 Ok(())
             })
         })
     }
 
     /// Lets `read` see `destination` with the axes of the given array.
-    pub(crate) fn fill<T: Real>(
+    pub(crate) fn fill<T: Stored>(
         &self,
         destination: &mut dyn Destination<T>,
         read: &mut dyn FnMut(&mut dyn Destination<T>) -> io::Result<()>,

@@ -4,6 +4,7 @@
 pub mod atomic;
 pub mod destination;
 mod dtype;
+pub mod element;
 mod ending;
 pub mod fit;
 pub mod load;

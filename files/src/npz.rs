@@ -2,12 +2,13 @@
 
 use std::io::{self, BufReader, Read, Seek, Write};
 
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::destination::Destination;
+use crate::element::Stored;
 use crate::npy::{self, BUFFER_BYTES, Header};
 use crate::refusal::invalid;
 use crate::slabs::Slabs;
@@ -61,7 +62,7 @@ impl<W: Write> Writer<W> {
         Ok(&mut self.0)
     }
 
-    pub fn array<T: Real>(&mut self, name: &str, values: impl Slabs<T>) -> io::Result<()> {
+    pub fn array<T: Stored>(&mut self, name: &str, values: impl Slabs<T>) -> io::Result<()> {
         npy::write(self.begin(name)?, values)
     }
 
@@ -124,7 +125,7 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     /// Fills `destination` with its box, and compares the whole array with its checksum. Complex numbers need a `part`.
-    pub fn array<T: Real>(
+    pub fn array<T: Stored>(
         &mut self,
         name: &str,
         part: Option<Part>,
@@ -142,7 +143,7 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     /// Fills `destination` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
-    pub fn array_box<T: Real>(
+    pub fn array_box<T: Stored>(
         &mut self,
         name: &str,
         part: Option<Part>,

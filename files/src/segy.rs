@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use ndarray::ArrayView2;
-use stencilc_compiler::program::Real;
+
+use crate::element::Stored;
 
 pub(crate) const TEXT_BYTES: usize = 3200;
 pub(crate) const FILE_HEADER_BYTES: usize = 3600;
@@ -158,7 +159,7 @@ pub(crate) fn ebcdic(letter: u8) -> u8 {
 /// A trace for each column, in big-endian IEEE singles. `positions` has an entry for each, or is empty.
 ///
 /// The first sample comes `delay` sample intervals after the start of its axis.
-pub(crate) fn write<T: Real>(
+pub(crate) fn write<T: Stored>(
     writer: &mut dyn Write,
     values: ArrayView2<T>,
     positions: &[Position],
@@ -181,7 +182,7 @@ pub(crate) fn write<T: Real>(
         bytes.extend(
             column
                 .iter()
-                .flat_map(|value| (value.widen() as f32).to_be_bytes()),
+                .flat_map(|value| (value.widened() as f32).to_be_bytes()),
         );
         writer.write_all(&bytes)?;
     }

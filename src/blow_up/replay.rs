@@ -26,7 +26,10 @@ pub enum Replayed {
 /// The work of tracing one step, in operations at a point.
 pub fn trace_cost(program: &Program) -> f64 {
     let program = &program.compiled().program;
-    program.grid.region().volume() * program.graph.nodes().len() as f64 + OPERATIONS_OF_A_TRACE
+    let points = program
+        .updates_per_step()
+        .max(program.grid.region().volume());
+    points * program.graph.nodes().len() as f64 + OPERATIONS_OF_A_TRACE
 }
 
 /// Searches `steps`, which do not begin before the step of `twin`. It traces no more than `traces` of them, and counts

@@ -43,7 +43,7 @@ impl Sentinel {
         let assigned = checked.assigned_fields();
         let points = assigned
             .iter()
-            .map(|&field| checked.program().fields[field].span.volume())
+            .map(|&field| checked.value_count(field))
             .sum();
         let time_block = instance.program.compiled().steps_in_a_time_block();
         let mut timetable = LookTimetable::new(points, time_block, checked.ranks().is_none());

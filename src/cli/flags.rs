@@ -39,7 +39,7 @@ pub struct ProgramFlags {
     /// The type of every field
     #[arg(long, value_parser = choice(PRECISIONS))]
     precision: Option<Precision>,
-    /// Give a constant another value
+    /// Give a constant, or the size of a data axis, another value
     #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = values::define)]
     defines: Vec<(String, String)>,
     /// Compute arithmetic as written: no regrouping, fusing or flushing of denormals

@@ -20,6 +20,12 @@ pub struct Check {
     program: ProgramFlags,
 }
 
+fn sizes_by_name(axes: Vec<(String, u64)>) -> Map<String, Value> {
+    axes.into_iter()
+        .map(|(axis, size)| (axis, size.into()))
+        .collect()
+}
+
 impl Check {
     pub fn execute(self) -> Result {
         let checked = self.program.check(Options::default())?;
@@ -27,9 +33,23 @@ impl Check {
         if !self.json {
             return Ok(());
         }
+        let mut types = Map::new();
+        for name in [Kind::Field, Kind::List]
+            .into_iter()
+            .flat_map(|kind| checked.names(kind))
+        {
+            let stated = if checked.is_complex(name) {
+                "complex".to_owned()
+            } else {
+                checked.type_of(name)?.to_string()
+            };
+            types.insert(name.to_owned(), stated.into());
+        }
         console::print_json(&json!({
-            "grid": checked.grid().into_iter().map(|(axis, size)| (axis, Value::from(size))).collect::<Map<_, _>>(),
+            "grid": sizes_by_name(checked.grid()),
+            "axes": sizes_by_name(checked.data_axes()),
             "precision": checked.precision(),
+            "types": types,
             "steps": checked.steps(),
             "fields": checked.names(Kind::Field),
             "lists": checked.names(Kind::List),

@@ -154,17 +154,20 @@ fn common_isa(cluster: &dyn Cluster) -> Result<Isa> {
 
 /// What the buffers of the most demanding segment take on this rank.
 fn buffer_bytes(compiled: &Compiled) -> f64 {
-    let mut most_elements = 0f64;
+    let mut most_bytes = 0f64;
     for segment in &compiled.segments {
-        let mut elements = 0.0;
+        let mut bytes = 0.0;
         for buffer in segment.schedule.buffers.values() {
             if buffer.is_used {
-                elements += compiled.layouts[buffer.ghosts].shape(buffer.axes).1 as f64;
+                let layout = &compiled.layouts[buffer.ghosts];
+                let (_, elements) = layout.shape(buffer.axes);
+                bytes +=
+                    elements as f64 * (layout.layers.data_count() * layout.element.bytes()) as f64;
             }
         }
-        most_elements = most_elements.max(elements);
+        most_bytes = most_bytes.max(bytes);
     }
-    most_elements * compiled.program.precision.bytes() as f64
+    most_bytes
 }
 
 /// Among whom a run is shared, and how.

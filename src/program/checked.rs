@@ -1,11 +1,12 @@
 //! A program that has no errors, and what it declares.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use stencilc_compiler::adjoint::AdjointSpec;
 use stencilc_compiler::check;
-use stencilc_compiler::program::{self, Dimension, FieldId};
+use stencilc_compiler::program::{self, Dimension, FieldId, is_hidden};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::error::Detail;
@@ -55,7 +56,7 @@ impl Checked {
         self.source().render(&self.text.checked.warnings, colour)
     }
 
-    /// The type of every field's values.
+    /// The type in which it computes, and of each field that states none.
     pub fn precision(&self) -> Precision {
         Precision::of(self.program().precision)
     }
@@ -68,6 +69,28 @@ impl Checked {
             .zip(grid.as_declared(grid.size))
             .map(|(name, n)| (name.clone(), n as u64))
             .collect()
+    }
+
+    /// The name and size of each data axis that a field or a record has, in the order of their declarations.
+    pub fn data_axes(&self) -> Vec<(String, u64)> {
+        let program = self.program();
+        let mut axes = BTreeSet::new();
+        for field in program
+            .fields
+            .iter()
+            .filter(|field| !is_hidden(&field.name))
+        {
+            axes.extend(field.layers().axes());
+        }
+        for record in &program.records {
+            axes.extend(record.data.axes());
+        }
+        let mut named = Vec::new();
+        for axis in axes {
+            let name = self.dimension_name(Dimension::Data(axis));
+            named.push((name.to_owned(), axis.size.into()));
+        }
+        named
     }
 
     /// The steps of a whole run.
@@ -84,13 +107,12 @@ impl Checked {
     pub fn check_memory(&self) -> Result<()> {
         with_standard_arithmetic(|| {
             let program = self.program();
-            let points: f64 = program
-                .fields
-                .iter()
-                .filter(|field| !field.is_table)
-                .map(|field| field.span.volume())
-                .sum();
-            let bytes = points * program.precision.bytes() as f64;
+            let mut bytes = 0.0;
+            for (id, field) in FieldId::enumerate(&program.fields) {
+                if !field.is_table {
+                    bytes += self.value_count(id) * field.element.bytes() as f64;
+                }
+            }
             let checked = match self.ranks() {
                 Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
                 None => stencilc_runtime::check_available(bytes),
@@ -150,6 +172,9 @@ impl Checked {
                 Error::run(format!("{}:{line}: {cause}", self.source().name()))
                     .with(Detail::NanInUntil)
             }
+            stencilc_runtime::Error::BadIndex { line, .. } => {
+                Error::run(format!("{}:{line}: {cause}", self.source().name()))
+            }
             stencilc_runtime::Error::NanInUntil { .. } => {
                 Error::run(cause).with(Detail::NanInUntil)
             }
@@ -182,7 +207,7 @@ impl Checked {
     pub(crate) fn dimension_name(&self, dimension: Dimension) -> &str {
         let program = self.program();
         match dimension {
-            Dimension::Data(_) => todo!("FIELDS"),
+            Dimension::Data(axis) => &program.data_axis_names[axis.number as usize],
             Dimension::Axis(axis) => program.grid.name(axis),
             Dimension::Time => "t",
             Dimension::Points(set) => &program.point_sets[set].name,

@@ -29,10 +29,7 @@ pub fn identity(checked: &Checked) -> String {
     for declaration in declarations(checked.source().text()) {
         match &declaration[..] {
             [keyword, ..] if matches!(keyword.as_str(), "precision" | "grid" | "steps") => {}
-            [keyword, name, ..]
-                if matches!(keyword.as_str(), "const" | "scalar")
-                    && let Some(value) = checked.options.defined(name) =>
-            {
+            [keyword, name, ..] if let Some(value) = overriding_value(checked, keyword, name) => {
                 let head = declaration
                     .split(|word| word == "=")
                     .next()
@@ -43,6 +40,15 @@ pub fn identity(checked: &Checked) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// What the options give a declaration in place of its own value.
+fn overriding_value<'a>(checked: &'a Checked, keyword: &str, name: &str) -> Option<&'a str> {
+    match keyword {
+        "const" | "scalar" => checked.options.defined(name),
+        "axis" => checked.options.defined(&format!("n{name}")),
+        _ => None,
+    }
 }
 
 /// The words of each declaration of a program without errors.

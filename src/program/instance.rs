@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::FieldId;
+use stencilc_files::with_stored;
 use stencilc_runtime::{Executable, State};
 
 use crate::{Checked, Error, Program, Result};
@@ -63,7 +64,7 @@ impl Instance {
     /// Copies the fields, the scalars and the step.
     pub fn copy_values(&self, from: &State, to: &mut State) {
         for field in self.stored_fields() {
-            with_element!(self.checked().precision(), T => to.peek_mut::<T>(field).assign(&from.peek(field)));
+            with_stored!(self.checked().element_of(field), T => to.peek_mut::<T>(field).assign(&from.peek(field)));
         }
         to.scalars_mut().copy_from_slice(from.scalars());
         to.set_step(from.step());

@@ -66,8 +66,8 @@ impl Checked {
 
     /// Whether `name` is a complex field, item, list, scalar or record.
     ///
-    /// Its parts are then real ones of the same kind, named as in `z.real`, `z.imag` and `f[3].real`. Arrays in memory
-    /// are of one part at a time.
+    /// Its parts are then real ones of the same kind, named as in `z.real`, `z.imag` and `f[3].real`.  A view is of one
+    /// part, and [`Simulation::to_complex_array`](crate::Simulation::to_complex_array) copies both.
     ///
     /// ```
     /// use stencilc::ndarray::array;
@@ -108,7 +108,14 @@ impl Checked {
 
     /// The name of what has this index among its kind.
     pub(crate) fn name_at(&self, kind: Kind, index: usize) -> &str {
-        self.all_names(kind)[index]
+        let program = self.program();
+        match kind {
+            Kind::Field => &program.fields[index].name,
+            Kind::Points => &program.point_sets[index].name,
+            Kind::Record => &program.records[index].name,
+            Kind::Scalar => &program.scalars[index].name,
+            Kind::List => &program.lists[index].name,
+        }
     }
 
     /// The names of the items of a list of fields: `f[0]`, `f[1]` and so on.
@@ -128,39 +135,26 @@ impl Checked {
 
     /// What `name` stands for. The error lists the names that there are.
     pub fn kind(&self, name: &str) -> Result<Kind> {
-        Ok(self.find(&self.first_part(name), &Kind::ALL)?.0)
+        let (kind, _) = self.find_any(name)?;
+        Ok(kind)
+    }
+
+    /// The kind and the index of `name`, or of its first part.
+    pub(crate) fn find_any(&self, name: &str) -> Result<(Kind, usize)> {
+        self.find(&self.first_part(name), &Kind::ALL)
     }
 
     /// In the order of their indices, with the items of lists and what the compiler has added.
-    fn all_names(&self, kind: Kind) -> Vec<&str> {
+    fn all_names(&self, kind: Kind) -> impl Iterator<Item = &str> {
         let program = self.program();
-        match kind {
-            Kind::Field => program
-                .fields
-                .iter()
-                .map(|field| field.name.as_str())
-                .collect(),
-            Kind::Points => program
-                .point_sets
-                .iter()
-                .map(|set| set.name.as_str())
-                .collect(),
-            Kind::Record => program
-                .records
-                .iter()
-                .map(|record| record.name.as_str())
-                .collect(),
-            Kind::Scalar => program
-                .scalars
-                .iter()
-                .map(|scalar| scalar.name.as_str())
-                .collect(),
-            Kind::List => program
-                .lists
-                .iter()
-                .map(|list| list.name.as_str())
-                .collect(),
-        }
+        let count = match kind {
+            Kind::Field => program.fields.len(),
+            Kind::Points => program.point_sets.len(),
+            Kind::Record => program.records.len(),
+            Kind::Scalar => program.scalars.len(),
+            Kind::List => program.lists.len(),
+        };
+        (0..count).map(move |index| self.name_at(kind, index))
     }
 
     /// The kind of `name`, which must be one of `kinds`, and its index among that kind.
@@ -191,7 +185,7 @@ impl Checked {
 
     fn look_up(&self, name: &str) -> Option<(Kind, usize)> {
         for kind in Kind::ALL {
-            if let Some(index) = self.all_names(kind).iter().position(|&known| known == name) {
+            if let Some(index) = self.all_names(kind).position(|known| known == name) {
                 return is_visible(kind, name).then_some((kind, index));
             }
         }
@@ -277,9 +271,10 @@ impl Checked {
     }
 }
 
-/// Whether a caller can name it.
-fn is_visible(kind: Kind, name: &str) -> bool {
-    !matches!(kind, Kind::Scalar | Kind::Points) || !is_hidden(name)
+/// Whether a caller can name it. Of what the compiler adds, that is only the table which keeps a field's start values.
+pub(crate) fn is_visible(kind: Kind, name: &str) -> bool {
+    let original = name.strip_suffix(".start").filter(|_| kind == Kind::Field);
+    !is_hidden(original.unwrap_or(name))
 }
 
 /// The list that holds an item, as `f.real` holds `f[3].real`. Any other name stays as it is.

@@ -1,19 +1,24 @@
 //! The shapes that arrays must have outside a simulation, in files and in callers' memory.
 
 use ndarray::{Array2, ArrayD, ArrayViewD};
-use stencilc_compiler::program::{Dimension, FieldId, PointSetId};
+use stencilc_compiler::program::{self, Dimension, FieldId, PointSetId};
 use stencilc_compiler::region::AXES;
 pub(crate) use stencilc_files::fit::Extent;
 use stencilc_files::fit::mismatch;
 
 use crate::program::names::Fields;
-use crate::{Checked, Error, Kind, Precision, Result};
+use crate::{Checked, ElementType, Error, Kind, Precision, Result};
 
 impl Checked {
-    /// The names of the axes of a field, in their declared order. A list has `items` before those of its fields.
+    /// The names of the axes of a field, in their declared order, or of a record, whose first is `t`. A list has `items`
+    /// before those of each item. A scalar has none.
     pub fn axis_names(&self, name: &str) -> Result<Vec<&str>> {
-        let fields = self.find_fields(&self.first_part(name), &[Kind::Field, Kind::List])?;
-        let shape = self.field_shape(&fields, |_| None);
+        let kinds = [Kind::Field, Kind::List, Kind::Scalar, Kind::Record];
+        let shape = match self.find(&self.first_part(name), &kinds)? {
+            (Kind::Scalar, _) => Vec::new(),
+            (Kind::Record, index) => self.record_shape(index, None, |_| 0),
+            (kind, index) => self.field_shape(&self.fields(kind, index), |_| None),
+        };
         Ok(shape.into_iter().map(|(axis, _)| axis).collect())
     }
 
@@ -30,40 +35,74 @@ impl Checked {
         fields: &Fields,
         loaded_count: impl Fn(PointSetId) -> Option<usize>,
     ) -> Vec<Extent<'_>> {
-        let program = self.program();
-        let field = &program.fields[fields.ids.start];
+        let field = &self.program().fields[fields.ids.start];
         let mut shape = Vec::new();
         if fields.is_list {
             shape.push(("items", Some(fields.ids.len())));
         }
         for &dimension in &field.dimensions {
             let size = match dimension {
-                Dimension::Data(_) => todo!("FIELDS"),
-                Dimension::Axis(axis) => Some(field.span.extent()[axis] as usize),
-                Dimension::Time => None,
-                Dimension::Points(set) => {
-                    Some(loaded_count(set).unwrap_or(program.point_sets[set].positions.len()))
-                }
+                Dimension::Points(set) if let Some(count) = loaded_count(set) => Some(count),
+                _ => self.declared_size(field, dimension),
             };
             shape.push((self.dimension_name(dimension), size));
         }
         shape
     }
 
-    /// The type in which the values of `name` are saved, or those of each part. A scalar is f64, and so is a record
-    /// whose items are single numbers.
+    /// `t` has none.
+    fn declared_size(&self, field: &program::Field, dimension: Dimension) -> Option<usize> {
+        match dimension {
+            Dimension::Data(axis) => Some(axis.size as usize),
+            Dimension::Axis(axis) => Some(field.span.extent()[axis] as usize),
+            Dimension::Time => None,
+            Dimension::Points(set) => Some(self.program().point_sets[set].positions.len()),
+        }
+    }
+
+    /// Those of a field in one step, with the program's own points.
+    pub(crate) fn value_count(&self, field: FieldId) -> f64 {
+        let field = &self.program().fields[field];
+        let mut count = 1.0;
+        for &dimension in &field.dimensions {
+            count *= self.declared_size(field, dimension).unwrap_or(1) as f64;
+        }
+        count
+    }
+
+    /// The type in which the values of `name` are stored and saved, or those of each part. A scalar is f64, and so is a
+    /// record whose items are single numbers.
+    pub fn type_of(&self, name: &str) -> Result<ElementType> {
+        let (kind, index) = self.find_any(name)?;
+        Ok(ElementType::of(self.element_at(kind, index)))
+    }
+
+    /// The type in which a step reads the values of `name`, and of a derivative by them. It is the program's precision,
+    /// unless they are stored as f64.
     pub fn precision_of(&self, name: &str) -> Result<Precision> {
-        let kind = self.kind(name)?;
-        let index = self.index_of(&self.first_part(name), kind)?;
+        let (kind, index) = self.find_any(name)?;
         Ok(self.precision_at(kind, index))
     }
 
     pub(crate) fn precision_at(&self, kind: Kind, index: usize) -> Precision {
-        match kind {
-            Kind::Scalar | Kind::Points => Precision::F64,
-            Kind::Record if self.program().records[index].set.is_none() => Precision::F64,
+        match self.element_at(kind, index) {
+            program::ElementType::F64 => Precision::F64,
             _ => self.precision(),
         }
+    }
+
+    pub(crate) fn element_at(&self, kind: Kind, index: usize) -> program::ElementType {
+        match kind {
+            Kind::Field | Kind::List => self.element_of(self.fields(kind, index).ids.start),
+            Kind::Record if !self.row_dimensions(index).is_empty() => {
+                self.program().precision.into()
+            }
+            Kind::Record | Kind::Scalar | Kind::Points => program::ElementType::F64,
+        }
+    }
+
+    pub(crate) fn element_of(&self, field: FieldId) -> program::ElementType {
+        self.program().fields[field].element
     }
 
     /// Of the record with this index, if it has so many `rows`. `count_of` gives the points of a set.
@@ -94,12 +133,14 @@ impl Checked {
     pub(crate) fn row_dimensions(&self, index: usize) -> Vec<Dimension> {
         let program = self.program();
         let record = &program.records[index];
+        let mut dimensions: Vec<_> = record.data.axes().map(Dimension::Data).collect();
         if record.axes.is_empty() {
-            return record.set.map(Dimension::Points).into_iter().collect();
+            dimensions.extend(record.set.map(Dimension::Points));
         }
-        let axes = record.axes.iter();
-        axes.map(|axis| Dimension::Axis(program.grid.axes[axis.position]))
-            .collect()
+        for axis in &record.axes {
+            dimensions.push(Dimension::Axis(program.grid.axes[axis.position]));
+        }
+        dimensions
     }
 
     /// If `fields` are over `t`, each with its rows in an array of this shape.

@@ -9,7 +9,8 @@ use stencilc_runtime::{host, with_standard_arithmetic};
 use super::data::{ExhaustedLoop, Measured, Predicted, Report, Summary};
 use super::prediction::mlups;
 use super::shortfall::{Evidence, falls_short};
-use crate::{Outcome, Result, Simulation};
+use crate::program::names::is_visible;
+use crate::{Kind, Outcome, Result, Simulation};
 
 impl Simulation {
     /// Does `steps` steps, or fewer if the program's `until` holds. A later call goes on from there, bit for bit.
@@ -78,7 +79,7 @@ impl Simulation {
     fn field_summaries(&self) -> Vec<(String, Summary)> {
         let mut summaries = Vec::new();
         for (id, field) in FieldId::enumerate(&self.checked().program().fields) {
-            if self.checked().time_axis(id).is_some() {
+            if self.checked().time_axis(id).is_some() || !is_visible(Kind::Field, &field.name) {
                 continue;
             }
             let found = self.state.summary(id);

@@ -1,8 +1,8 @@
 //! Joins the two parts of a complex array, for the formats that have complex numbers.
 
 use ndarray::{ArrayD, Axis};
-use stencilc_compiler::program::Real;
 use stencilc_files::destination::zeros;
+use stencilc_files::element::Stored;
 use stencilc_files::pieces::copy;
 use stencilc_runtime::cluster::spread::ArrayPart;
 
@@ -11,7 +11,7 @@ use crate::{Error, Result, Simulation};
 
 impl Simulation {
     /// Lends `then` a copy of this process's values, as one array. All ranks call this together.
-    pub(crate) fn join_parts<T: Real, R>(
+    pub(crate) fn join_parts<T: Stored, R>(
         &self,
         real: Extract<T>,
         imaginary: Extract<T>,
@@ -56,7 +56,7 @@ fn with_rows_doubled(counts: &[usize], absent: usize) -> Vec<usize> {
 }
 
 /// Rows in which the two parts take turns. `None` if this process has no values.
-fn interleaved<T: Real>(
+fn interleaved<T: Stored>(
     real: &ArrayPart<T>,
     imaginary: &ArrayPart<T>,
 ) -> Result<Option<ArrayD<T>>> {

@@ -1,8 +1,9 @@
 //! The values that a selection names, where they lie, with what a file says about them.
 
 use ndarray::{ArrayD, ArrayViewD, Axis, CowArray, IxDyn, aview0};
-use stencilc_compiler::program::{Dimension, FieldId, Part, Real};
+use stencilc_compiler::program::{Dimension, ElementType, FieldId, Part};
 use stencilc_files::destination::zeros;
+use stencilc_files::element::Stored;
 use stencilc_files::pieces::copy;
 use stencilc_files::save::{self, Format, Labels, Position, TIME};
 use stencilc_runtime::spread::ArrayPart;
@@ -30,23 +31,12 @@ pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
     }
 }
 
-impl<T: Real> Extract<'_, T> {
-    pub fn shape(&self) -> Vec<usize> {
-        if let Some(shape) = &self.complex_shape {
-            return shape.clone();
-        }
-        let mut shape = self.parts[0].shape.clone();
-        if self.is_list {
-            shape.insert(0, self.parts.len());
-        }
-        shape
-    }
-
+impl<T: Stored> Extract<'_, T> {
     pub fn described(&self) -> save::ArrayDescription {
         save::ArrayDescription {
             labels: self.labels.clone(),
             shape: self.shape(),
-            precision: T::PRECISION,
+            element: T::TYPE,
             is_complex: self.complex_shape.is_some(),
         }
     }
@@ -55,7 +45,7 @@ impl<T: Real> Extract<'_, T> {
     pub fn is_finite(&self) -> bool {
         let mut views = self.parts.iter().filter_map(|part| part.values.as_ref());
         // A fold with no early exit vectorises.
-        views.all(|view| view.fold(true, |all, value| all & value.widen().is_finite()))
+        views.all(|view| view.fold(true, |all, value| all & value.widened().is_finite()))
     }
 
     /// All the values, if this process has them and there is memory for a copy.
@@ -72,6 +62,19 @@ impl<T: Real> Extract<'_, T> {
             copy(item, part.values.as_ref()?.view());
         }
         Some(all)
+    }
+}
+
+impl<T> Extract<'_, T> {
+    pub fn shape(&self) -> Vec<usize> {
+        if let Some(shape) = &self.complex_shape {
+            return shape.clone();
+        }
+        let mut shape = self.parts[0].shape.clone();
+        if self.is_list {
+            shape.insert(0, self.parts.len());
+        }
+        shape
     }
 
     /// `axis` does not count that of a list of fields.
@@ -123,9 +126,13 @@ impl Simulation {
         self.checked().precision_at(selection.kind, selection.index)
     }
 
-    /// Lends the selected values to `then`. `T` is [`Simulation::precision_of`] the selection. All ranks call this
+    pub(crate) fn element_of(&self, selection: &Selection) -> ElementType {
+        self.checked().element_at(selection.kind, selection.index)
+    }
+
+    /// Lends the selected values to `then`. `T` is [`Simulation::element_of`] the selection. All ranks call this
     /// together.
-    pub(crate) fn extract<T: Real, R>(
+    pub(crate) fn extract<T: Stored, R>(
         &self,
         selection: &Selection,
         format: Format,
@@ -140,7 +147,7 @@ impl Simulation {
     }
 
     /// As [`Simulation::extract`], without any imaginary part, and so without a copy.
-    pub(crate) fn extract_part<T: Real, R>(
+    pub(crate) fn extract_part<T: Stored, R>(
         &self,
         selection: &Selection,
         format: Format,
@@ -151,10 +158,10 @@ impl Simulation {
     }
 
     /// All that the selection names, before any cut.
-    fn items_of<T: Real>(&self, selection: &Selection) -> Result<Vec<UncutItem<'_, T>>> {
+    fn items_of<T: Stored>(&self, selection: &Selection) -> Result<Vec<UncutItem<'_, T>>> {
         self.state.check_whole().map_err(Error::run)?;
         let rounded = |values: ArrayViewD<f64>| {
-            let values = CowArray::from(values.mapv(T::round_from));
+            let values = CowArray::from(values.mapv(T::rounded));
             Ok(vec![UncutItem {
                 field: None,
                 values,
@@ -172,7 +179,8 @@ impl Simulation {
             let values = if self.is_stored(field) {
                 CowArray::from(self.state.peek::<T>(field))
             } else {
-                let table = self.state.tabulate(field, self.step()).map_err(Error::run);
+                let table = self.state.tabulate(field, self.step());
+                let table = table.map_err(|cause| self.checked().run_failure(cause));
                 CowArray::from(self.checked().agree(table)?)
             };
             items.push(UncutItem {
@@ -195,7 +203,7 @@ impl Simulation {
     }
 
     /// Takes the selection from `parts`, which have the shape of all that it names.
-    pub(crate) fn cut_out<'a, T: Real>(
+    pub(crate) fn cut_out<'a, T>(
         &self,
         selection: &Selection,
         format: Format,

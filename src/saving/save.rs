@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use stencilc_compiler::program::Real;
 use stencilc_files::atomic;
+use stencilc_files::element::Stored;
 use stencilc_files::save::{ArrayDescription, Format, History, Output, Style, variable_name};
+use stencilc_files::with_stored;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::saving::extract::Extract;
@@ -163,7 +164,7 @@ impl Simulation {
     pub(crate) fn write_whole(&self, what: &str, path: &Path, style: Style) -> Result<()> {
         let (selections, format) = self.checked().outputs(what, path)?;
         if let [selection] = &selections[..] {
-            return with_element!(self.precision_of(selection), T => {
+            return with_stored!(self.element_of(selection), T => {
                 self.extract::<T, _>(selection, format, |extract| self.write(&extract, path, format, style))
             });
         }
@@ -187,7 +188,7 @@ impl Simulation {
     ) -> Result<Vec<ArrayDescription>> {
         let mut arrays = Vec::new();
         for selection in selections {
-            let of_first_part = with_element!(self.precision_of(selection), T => {
+            let of_first_part = with_stored!(self.element_of(selection), T => {
                 self.extract_part::<T, _>(selection, format, |extract| Ok(extract.described()))?
             });
             arrays.push(ArrayDescription {
@@ -207,7 +208,7 @@ impl Simulation {
         format: Format,
     ) -> Result<()> {
         for (index, selection) in selections.iter().enumerate() {
-            with_element!(self.precision_of(selection), T => {
+            with_stored!(self.element_of(selection), T => {
                 self.extract::<T, _>(selection, format, |extract| self.write_into(output, index, &extract, path, format))?
             });
         }
@@ -215,7 +216,7 @@ impl Simulation {
     }
 
     /// Writes the array of this `index` in the `output`.
-    fn write_into<T: Real>(
+    fn write_into<T: Stored>(
         &self,
         output: &mut Option<Output>,
         index: usize,
@@ -233,7 +234,7 @@ impl Simulation {
     }
 
     /// Writes one array.
-    pub(crate) fn write<T: Real>(
+    pub(crate) fn write<T: Stored>(
         &self,
         extract: &Extract<T>,
         path: &Path,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stencilc_compiler::program::{Dimension, Part};
+use stencilc_compiler::program::{Dimension, Layers, Part};
 use stencilc_compiler::region::Region;
 use stencilc_files::save::Format;
 
@@ -66,8 +66,9 @@ impl Selection<'_> {
 /// An axis that a cut may name.
 struct NamedAxis<'a> {
     name: &'a str,
-    /// Only an axis of the grid has one that is known before the run.
+    /// Only a data axis and an axis of the grid have one that is known before the run.
     span: Option<Range<u64>>,
+    is_of_the_grid: bool,
 }
 
 impl Checked {
@@ -100,17 +101,20 @@ impl Checked {
         let mut item_axis = (kind == Kind::List).then_some(0);
         // What it has of each axis of the grid among its dimensions.
         let mut indices = Region::EMPTY;
+        let mut layers = Layers::default();
         match kind {
             Kind::Field | Kind::List => {
                 let first = &program.fields[self.fields(kind, index).ids.start];
                 dimensions.extend(&first.dimensions);
                 indices = first.span;
+                layers = first.layers();
             }
             Kind::Record => {
                 let record = &program.records[index];
                 dimensions.push(Dimension::Time);
                 dimensions.extend(self.row_dimensions(index));
                 item_axis = record.is_list.then_some(1);
+                layers = record.data;
                 for along in &record.axes {
                     let axis = program.grid.axes[along.position];
                     indices.lo[axis] = along.indices.start;
@@ -125,12 +129,16 @@ impl Checked {
         for &dimension in &dimensions {
             let span = match dimension {
                 Dimension::Axis(axis) => Some(indices.lo[axis] as u64..indices.hi[axis] as u64),
-                _ => None,
+                Dimension::Data(axis) => layers
+                    .range(axis)
+                    .map(|range| range.start.into()..range.end.into()),
+                Dimension::Time | Dimension::Points(_) => None,
             };
             first_coordinates.push(span.as_ref().map_or(0, |span| span.start));
             axes.push(NamedAxis {
                 name: self.dimension_name(dimension),
                 span,
+                is_of_the_grid: matches!(dimension, Dimension::Axis(_)),
             });
         }
         let cuts = read_cuts(cuts, &axes).map_err(refusal)?;
@@ -168,17 +176,17 @@ impl Checked {
             return Ok(());
         }
         let name = selection.name;
-        let of_the_grid = kept
+        let to_fix = kept
             .into_iter()
-            .find(|dimension| matches!(dimension, Dimension::Axis(_)));
-        let axis = of_the_grid.map_or("z", |dimension| self.dimension_name(dimension));
+            .find(|dimension| matches!(dimension, Dimension::Axis(_) | Dimension::Data(_)));
+        let axis = to_fix.map_or("z", |dimension| self.dimension_name(dimension));
         let way_out = match selection.kind {
             Kind::List => {
                 let first = self.fields(Kind::List, selection.index).ids.start;
                 let item = &self.program().fields[first].name;
                 format!("an item or a plane, as in `{item}` or `{name}[{axis}=0]`")
             }
-            _ if of_the_grid.is_none() => "another format, such as .npy".to_owned(),
+            _ if to_fix.is_none() => "another format, such as .npy".to_owned(),
             _ => format!("a plane, as in `{name}[{axis}=0]`"),
         };
         Err(format!(
@@ -237,7 +245,7 @@ fn read_cuts(text: Option<&str>, axes: &[NamedAxis]) -> Result<Vec<Cut>, String>
         if cut.is_empty()
             && let Some(step) = step
         {
-            if axes.iter().all(|axis| axis.span.is_none()) {
+            if !axes.iter().any(|axis| axis.is_of_the_grid) {
                 let example = axes.first().map_or("x", |axis| axis.name);
                 return Err(format!("name the axis, as in `{example} every {step}`"));
             }
@@ -263,7 +271,7 @@ fn read_cuts(text: Option<&str>, axes: &[NamedAxis]) -> Result<Vec<Cut>, String>
             range: ALL,
             step: None,
         });
-        let usual_step = if axis.span.is_some() { grid_step } else { 1 };
+        let usual_step = if axis.is_of_the_grid { grid_step } else { 1 };
         cuts.push(read_range(
             axis,
             text.range,

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use ndarray::ArrayD;
-use stencilc_compiler::program::Real;
-use stencilc_files::save::{ArrayDescription, Format, History, Output, Style, at_step};
+use stencilc_files::element::Stored;
+use stencilc_files::save::{ArrayDescription, Format, History, Labels, Output, Style, at_step};
+use stencilc_files::with_stored;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::blow_up::Sentinel;
 use crate::saving::selection::Selection;
-use crate::{Checked, Error, Precision, Result, SaveOptions, Simulation};
+use crate::{Checked, Error, Result, SaveOptions, Simulation};
 
 /// The files that a selection goes to at many steps, made by [`Simulation::snapshots`].
 ///
@@ -52,18 +53,33 @@ struct PendingWrite {
     path: PathBuf,
 }
 
-/// The values of one array at one step.
-enum CopiedValues {
-    Single(ArrayD<f32>),
-    Double(ArrayD<f64>),
+/// The values of one array at one step, of any type.
+trait CopiedValues: Send {
+    fn write(&self, output: &mut Output, index: usize) -> io::Result<()>;
+
+    /// To a file of their own.
+    fn write_alone(
+        &self,
+        path: &Path,
+        format: Format,
+        labels: &Labels,
+        style: Style,
+    ) -> io::Result<()>;
 }
 
-impl CopiedValues {
+impl<T: Stored> CopiedValues for ArrayD<T> {
     fn write(&self, output: &mut Output, index: usize) -> io::Result<()> {
-        match self {
-            CopiedValues::Single(values) => output.write(index, &values.view()),
-            CopiedValues::Double(values) => output.write(index, &values.view()),
-        }
+        output.write(index, &self.view())
+    }
+
+    fn write_alone(
+        &self,
+        path: &Path,
+        format: Format,
+        labels: &Labels,
+        style: Style,
+    ) -> io::Result<()> {
+        format.write(path, labels, style, &self.view())
     }
 }
 
@@ -136,7 +152,7 @@ impl Simulation {
                 .iter()
                 .filter_map(|selection| selection.imaginary.as_deref());
             for selection in selections.iter().chain(imaginary_parts) {
-                is_suspect |= !with_element!(self.precision_of(selection), T => {
+                is_suspect |= !with_stored!(self.element_of(selection), T => {
                     self.extract_part::<T, _>(selection, format, |extract| Ok(extract.is_finite()))?
                 });
             }
@@ -153,7 +169,7 @@ impl Simulation {
         &self,
         selections: &[Selection],
         format: Format,
-    ) -> Result<Option<Vec<CopiedValues>>> {
+    ) -> Result<Option<Vec<Box<dyn CopiedValues>>>> {
         if self.checked().ranks().is_some()
             || selections
                 .iter()
@@ -163,18 +179,20 @@ impl Simulation {
         }
         let mut copies = Vec::new();
         for selection in selections {
-            let copy = match self.precision_of(selection) {
-                Precision::F32 => self.copy_of(selection, format)?.map(CopiedValues::Single),
-                Precision::F64 => self.copy_of(selection, format)?.map(CopiedValues::Double),
-            };
+            let copy = with_stored!(self.element_of(selection), T => self.copy_of::<T>(selection, format)?);
             let Some(copy) = copy else { return Ok(None) };
             copies.push(copy);
         }
         Ok(Some(copies))
     }
 
-    fn copy_of<T: Real>(&self, selection: &Selection, format: Format) -> Result<Option<ArrayD<T>>> {
-        self.extract(selection, format, |extract| Ok(extract.to_owned()))
+    fn copy_of<T: Stored>(
+        &self,
+        selection: &Selection,
+        format: Format,
+    ) -> Result<Option<Box<dyn CopiedValues>>> {
+        let copy = self.extract::<T, _>(selection, format, |extract| Ok(extract.to_owned()))?;
+        Ok(copy.map(|values| Box::new(values) as Box<dyn CopiedValues>))
     }
 }
 
@@ -220,7 +238,7 @@ impl Snapshots {
         path: &Path,
         format: Format,
         arrays: Vec<ArrayDescription>,
-        copies: Vec<CopiedValues>,
+        copies: Vec<Box<dyn CopiedValues>>,
     ) -> io::Result<JoinHandle<io::Result<()>>> {
         // The working folder may change meanwhile.
         let path = std::path::absolute(path)?;
@@ -313,7 +331,7 @@ impl Snapshots {
     }
 }
 
-fn write_frame(output: &mut Output, t: u64, copies: &[CopiedValues]) -> io::Result<()> {
+fn write_frame(output: &mut Output, t: u64, copies: &[Box<dyn CopiedValues>]) -> io::Result<()> {
     output.begin_frame(t)?;
     for (index, copy) in copies.iter().enumerate() {
         copy.write(output, index)?;
@@ -326,15 +344,10 @@ fn write_file(
     format: Format,
     style: Style,
     arrays: &[ArrayDescription],
-    copies: &[CopiedValues],
+    copies: &[Box<dyn CopiedValues>],
 ) -> io::Result<()> {
     match copies {
-        [CopiedValues::Single(values)] => {
-            format.write(path, &arrays[0].labels, style, &values.view())
-        }
-        [CopiedValues::Double(values)] => {
-            format.write(path, &arrays[0].labels, style, &values.view())
-        }
+        [only] => only.write_alone(path, format, &arrays[0].labels, style),
         _ => {
             let mut output = Output::whole(path, arrays, style)?;
             for (index, copy) in copies.iter().enumerate() {

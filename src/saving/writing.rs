@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use ndarray::ArrayViewD;
-use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_compiler::program::{Dimension, FieldId};
 use stencilc_files::atomic::{self, Survives};
+use stencilc_files::element::Stored;
 use stencilc_files::npy;
 use stencilc_files::save::zarr::Chunks;
 use stencilc_files::slabs::{Slabs, Stacked};
@@ -17,14 +18,12 @@ use crate::options::ranks::Ranks;
 use crate::saving::extract::{Extract, whole};
 use crate::{Error, Result, Simulation};
 
-/// Writes a file, given one whole array for each part.
-type WriteArrays<'a, T> = dyn Fn(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()> + 'a;
 /// Gets one whole array for each part. These closures have no type of their own, so that what passes them on is
-/// compiled only once for each precision.
+/// compiled only once for each type.
 type UseArrays<'a, T> = dyn FnMut(&[&dyn Slabs<T>]) -> io::Result<()> + 'a;
 
 /// Lets rank 0 see the whole arrays, which the other ranks stream to it.
-fn gathered<T: Real>(
+pub(crate) fn gathered<T: Stored>(
     ranks: Option<&Ranks>,
     parts: &[ArrayPart<T>],
     write: &mut UseArrays<T>,
@@ -83,22 +82,8 @@ impl Simulation {
         part
     }
 
-    /// Replaces a file with what `write` makes of the whole arrays.
-    pub(crate) fn write_file<T: Real>(
-        &self,
-        path: &Path,
-        survives: Survives,
-        parts: &[ArrayPart<T>],
-        write: &WriteArrays<T>,
-    ) -> Result<()> {
-        let written = gathered(self.checked().ranks(), parts, &mut |arrays| {
-            atomic::replace(path, survives, |file| write(file, arrays))
-        });
-        self.agree_on_write(path, written)
-    }
-
     /// Lets `write` put one array into `path`: the items of a list, or else the only part.
-    pub(crate) fn write_stacked<T: Real>(
+    pub(crate) fn write_stacked<T: Stored>(
         &self,
         path: &Path,
         parts: &[ArrayPart<T>],
@@ -126,13 +111,13 @@ impl Simulation {
     }
 
     /// Fails on all ranks if a write to `path` has failed on any.
-    fn agree_on_write<R>(&self, path: &Path, written: io::Result<R>) -> Result<R> {
+    pub(crate) fn agree_on_write<R>(&self, path: &Path, written: io::Result<R>) -> Result<R> {
         self.checked()
             .agree(written.map_err(|cause| Error::file("write", path, cause)))
     }
 
     /// Fills the `chunks` that rank 0 has. The ranks write at once, if all can reach the store.
-    pub(crate) fn write_chunks<T: Real>(
+    pub(crate) fn write_chunks<T: Stored>(
         &self,
         path: &Path,
         extract: &Extract<T>,
@@ -153,7 +138,7 @@ impl Simulation {
     }
 
     /// The ranks write at once, if all can reach the file.
-    pub(crate) fn write_npy<T: Real>(&self, path: &Path, extract: &Extract<T>) -> Result<()> {
+    pub(crate) fn write_npy<T: Stored>(&self, path: &Path, extract: &Extract<T>) -> Result<()> {
         let parts = &extract.parts;
         let described = extract.described();
         let mut header = Vec::new();
@@ -167,7 +152,10 @@ impl Simulation {
             Ok(())
         };
         let Some(ranks) = self.checked().ranks() else {
-            return self.write_file(path, Survives::Kill, parts, &write);
+            let written = gathered(None, parts, &mut |arrays| {
+                atomic::replace(path, Survives::Kill, |file| write(file, arrays))
+            });
+            return self.agree_on_write(path, written);
         };
         let written = replace_together(ranks, path, &|file, name| {
             let is_written = spread::write_npy(&*ranks.cluster, &header, parts, name)?;

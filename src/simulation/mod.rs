@@ -1,5 +1,6 @@
 //! One run of a program: its fields, scalars and records, and its step.
 
+mod copies;
 pub(crate) mod values;
 pub(crate) mod verify;
 pub(crate) mod watching;

@@ -2,15 +2,16 @@
 
 use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{FieldId, IdRange, PointSetId, Real, is_hidden};
+use stencilc_compiler::program::{FieldId, IdRange, PointSetId, is_hidden};
 use stencilc_files::destination::Destination;
+use stencilc_files::element::Stored;
 use stencilc_files::pieces::copy;
-use stencilc_runtime::census::all_finite;
+
 use stencilc_runtime::{State, with_standard_arithmetic};
 
 use crate::program::names::Fields;
 use crate::program::shapes::rows_of;
-use crate::{Element, Error, Kind, Precision, Result, Simulation};
+use crate::{Error, Kind, Result, Simulation, Storable};
 
 const ONE: &[Kind] = &[Kind::Field];
 const ONE_OR_A_LIST: &[Kind] = &[Kind::Field, Kind::List];
@@ -22,14 +23,14 @@ impl Simulation {
     /// The view is not contiguous: rows are padded, and a last axis that is short or swept in order need not be the
     /// innermost.
     ///
-    /// `T` must be the program's precision. A field over `t` has a view only if it was loaded; for the others there
-    /// is [`Simulation::tabulate`].
-    pub fn field<T: Element>(&self, name: &str) -> Result<ArrayViewD<'_, T>> {
+    /// `T` must be [`Checked::type_of`](crate::Checked::type_of) the field. A field over `t` has a view only if it was
+    /// loaded; for the others there is [`Simulation::tabulate`].
+    pub fn field<T: Storable>(&self, name: &str) -> Result<ArrayViewD<'_, T>> {
         Ok(self.state.view(self.stored::<T>(name, ONE)?.start))
     }
 
     /// As [`Simulation::field`], for writing. The fields that started from this one are not computed again.
-    pub fn field_mut<T: Element>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
+    pub fn field_mut<T: Storable>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
         let field = self.stored::<T>(name, ONE)?.start;
         self.sentinel().note_write();
         Ok(self.state.view_mut(field))
@@ -48,7 +49,7 @@ impl Simulation {
     }
 
     /// A copy of a field's values in C order, or of a list's, one item after the other.
-    pub fn to_vec<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+    pub fn to_vec<T: Storable>(&self, name: &str) -> Result<Vec<T>> {
         let mut values = Vec::new();
         for field in self.stored::<T>(name, ONE_OR_A_LIST)? {
             let view = self.state.peek::<T>(field);
@@ -62,7 +63,7 @@ impl Simulation {
     }
 
     /// Sets all values of a field or a list from a slice, in the order of [`Simulation::to_vec`].
-    pub fn copy_from<T: Element>(&mut self, name: &str, values: &[T]) -> Result<()> {
+    pub fn copy_from<T: Storable>(&mut self, name: &str, values: &[T]) -> Result<()> {
         let fields = self.stored::<T>(name, ONE_OR_A_LIST)?;
         let shape = [vec![fields.len()], self.state.shape(fields.start)].concat();
         let count: usize = shape.iter().product();
@@ -72,7 +73,12 @@ impl Simulation {
                 values.len()
             )));
         }
-        self.before_writing(all_finite(values));
+        // A fold with no early exit vectorises.
+        self.before_writing(
+            values
+                .iter()
+                .fold(true, |all, value| all & value.widened().is_finite()),
+        );
         let items = ArrayViewD::from_shape(shape, values).expect("the lengths agree");
         for (field, item) in fields.zip(items.outer_iter()) {
             copy(self.state.peek_mut::<T>(field), item);
@@ -81,14 +87,15 @@ impl Simulation {
     }
 
     /// The values of a field that is computed over `t`, for `t` in `0..rows`.
-    pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
-        let field = self.typed(name, ONE, Precision::of(T::PRECISION))?.start;
+    pub fn tabulate<T: Storable>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
+        let field = self.typed::<T>(name, ONE)?.start;
         if self.is_stored(field) {
             return Err(Error::argument(format!(
                 "`{name}` is not computed over `t`"
             )));
         }
-        with_standard_arithmetic(|| self.state.tabulate(field, rows).map_err(Error::run))
+        let table = with_standard_arithmetic(|| self.state.tabulate(field, rows));
+        table.map_err(|cause| self.checked().run_failure(cause))
     }
 
     /// The present value of a scalar.
@@ -114,7 +121,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn before_writing(&mut self, is_finite: bool) {
+    pub(super) fn before_writing(&mut self, is_finite: bool) {
         if !is_finite {
             // Without a look now, the new NaN would be blamed on the last steps. A failure is kept for the next run.
             let _ = self.check_finite();
@@ -122,9 +129,9 @@ impl Simulation {
         self.sentinel().note_write();
     }
 
-    /// Every row of a record so far, with the rows first, then the items of a list, and then the points of a set or the
-    /// grid's axes along which it varies. The values are exact in [`Checked::precision_of`](crate::Checked::precision_of)
-    /// the record.
+    /// Every row of a record so far, with the rows first, then the items of a list, its data axes, and then the points of
+    /// a set or the grid's axes along which it varies. The values are exact in
+    /// [`Checked::type_of`](crate::Checked::type_of) the record.
     pub fn record(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
         Ok(self.record_view(self.checked().index_of(name, Kind::Record)?))
     }
@@ -183,7 +190,7 @@ impl Simulation {
     }
 
     /// This process's part of `fields`, to be loaded.
-    pub(crate) fn destination<T: Real>(
+    pub(crate) fn destination<T: Stored>(
         &mut self,
         fields: &Fields,
     ) -> impl Destination<T> + use<'_, T> {
@@ -193,27 +200,33 @@ impl Simulation {
         }
     }
 
-    /// The fields that `name` stands for. Fails unless they have the precision that is `asked` for.
-    fn typed(&self, name: &str, kinds: &[Kind], asked: Precision) -> Result<IdRange<FieldId>> {
+    /// The fields that `name` stands for. Fails unless they are stored as `T`.
+    fn typed<T: Stored>(&self, name: &str, kinds: &[Kind]) -> Result<IdRange<FieldId>> {
         let fields = self.checked().find_fields(name, kinds)?;
-        let held = self.checked().precision();
-        if held != asked {
+        let held = self.checked().element_of(fields.ids.start);
+        if held != T::TYPE {
             return Err(Error::argument(format!(
-                "`{name}` holds {held}, not {asked}"
+                "`{name}` holds {held}, not {}",
+                T::TYPE
             )));
         }
         Ok(fields.ids)
     }
 
     /// As [`Simulation::typed`], and fails unless they are in memory.
-    fn stored<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<IdRange<FieldId>> {
-        let fields = self.typed(name, kinds, Precision::of(T::PRECISION))?;
-        if !self.is_stored(fields.start) {
+    fn stored<T: Stored>(&self, name: &str, kinds: &[Kind]) -> Result<IdRange<FieldId>> {
+        let fields = self.typed::<T>(name, kinds)?;
+        self.check_stored(name, fields.start)?;
+        Ok(fields)
+    }
+
+    pub(super) fn check_stored(&self, name: &str, field: FieldId) -> Result<()> {
+        if !self.is_stored(field) {
             return Err(Error::argument(format!(
                 "`{name}` is computed for each `t`, so it has no array unless it is loaded"
             )));
         }
-        Ok(fields)
+        Ok(())
     }
 }
 
@@ -223,7 +236,7 @@ struct Items<'a> {
     first: FieldId,
 }
 
-impl<T: Real> Destination<T> for Items<'_> {
+impl<T: Stored> Destination<T> for Items<'_> {
     fn origin(&self) -> Vec<usize> {
         self.state.origin(self.first)
     }

@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use ndarray::Dimension as _;
-use stencilc_compiler::program::{FieldId, Real};
+use stencilc_compiler::program::FieldId;
+use stencilc_files::element::Stored;
+use stencilc_files::with_stored;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::{Error, Result, Simulation};
@@ -60,7 +62,7 @@ impl Verifier {
                 ));
             }
             for field in sim.stored_fields() {
-                with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
+                with_stored!(checked.element_of(field), T => self.compare_field::<T>(sim, field))?;
             }
             for ((name, found), (_, expected)) in sim.scalars().zip(self.reference.scalars()) {
                 if !same(found, expected) {
@@ -76,7 +78,7 @@ impl Verifier {
         })
     }
 
-    fn compare_field<T: Real>(&self, sim: &Simulation, field: FieldId) -> Result<()> {
+    fn compare_field<T: Stored>(&self, sim: &Simulation, field: FieldId) -> Result<()> {
         let found = sim.state.peek::<T>(field);
         let expected = self.reference.state.peek::<T>(field);
         let name = &sim.checked().program().fields[field].name;
@@ -86,12 +88,12 @@ impl Verifier {
         // This is much faster than the loop below, which knows its indices.
         if ndarray::Zip::from(&found)
             .and(&expected)
-            .all(|a, b| same(a.widen(), b.widen()))
+            .all(|a, b| same(a.widened(), b.widened()))
         {
             return Ok(());
         }
         for ((at, a), b) in found.indexed_iter().zip(&expected) {
-            if !same(a.widen(), b.widen()) {
+            if !same(a.widened(), b.widened()) {
                 let at = at.slice();
                 return Err(differs(format!(
                     "`{name}` at {at:?} is {a:?}, and the interpreter has {b:?}"

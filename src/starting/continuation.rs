@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use stencilc_compiler::adjoint::is_assigned;
-use stencilc_compiler::program::{Declared, Formula, Program, is_hidden};
+use stencilc_compiler::program::{Declared, Formula, Leaf, Program, is_hidden};
 
 use crate::{Error, Result};
 
@@ -28,12 +28,11 @@ fn start(program: &Program, declared: Declared) -> &Formula {
 fn sources(program: &Program, declared: Declared) -> Vec<Declared> {
     let formula = start(program, declared);
     let mut sources = Vec::new();
-    for leaf in formula.leaves() {
-        if let Some((version, _)) = formula.read(leaf) {
-            sources.push(Declared::Field(program.field_of(version)));
-        } else if let Some(scalar) = leaf.scalar() {
-            sources.push(Declared::Scalar(scalar));
-        }
+    for (version, _) in formula.reads() {
+        sources.push(Declared::Field(program.field_of(version)));
+    }
+    for scalar in formula.leaves().filter_map(Leaf::scalar) {
+        sources.push(Declared::Scalar(scalar));
     }
     sources
 }

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 use stencilc_files::destination::Destination;
+use stencilc_files::element::Stored;
 use stencilc_files::fit::{Fit, Wanted};
 use stencilc_files::load::ArrayFile;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::program::shapes::{Extent, zeros};
 use crate::starting::checkpoint::Checkpoint;
-use crate::{Element, Error, Kind, Labelled, Result};
+use crate::{Complex, Element, Error, Kind, Labelled, Result, Storable};
 
 pub(super) const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
 
@@ -43,6 +44,8 @@ pub struct Inputs<'a> {
 
 pub(crate) enum InputArray<'a> {
     View(Labelled<'a>),
+    /// The real and the imaginary part.
+    Complex(Box<[Labelled<'a>; 2]>),
     File(PathBuf, ArrayFile),
 }
 
@@ -52,15 +55,28 @@ impl<'a> Inputs<'a> {
         Self::default()
     }
 
-    /// Gives a field its values, which are rounded to the program's precision. A list takes an array with one more
+    /// Gives a field its values, which are rounded once to its type. A list takes an array with one more
     /// axis first, a scalar one with no axes, and a point set one row for each position. Axes of size 1 may be
-    /// missing or extra. What is complex gets the imaginary part 0, unless its parts are set, as `z.real` and `z.imag`.
-    pub fn set<T: Element, D: ndarray::Dimension>(
+    /// missing or extra. What is complex gets the imaginary part 0.
+    pub fn set<T: Storable, D: ndarray::Dimension>(
         &mut self,
         name: &str,
         values: ArrayView<'a, T, D>,
     ) {
         self.set_labelled(name, Labelled::new(values));
+    }
+
+    /// As [`Inputs::set`], for both parts of what is complex.
+    pub fn set_complex<T: Element, D: ndarray::Dimension>(
+        &mut self,
+        name: &str,
+        values: ArrayView<'a, Complex<T>, D>,
+    ) {
+        let Complex { re, im } = values.split_complex();
+        self.put(
+            name,
+            InputArray::Complex(Box::new([re, im].map(Labelled::new))),
+        );
     }
 
     /// As [`Inputs::set`], for an array whose axes or columns have names.
@@ -140,6 +156,11 @@ impl InputArray<'_> {
     pub(super) fn fit(&self, wanted: &Wanted) -> Result<Fit> {
         match self {
             InputArray::View(values) => values.fit(wanted),
+            InputArray::Complex(parts) if wanted.part.is_some() => parts[0].fit(wanted),
+            InputArray::Complex(_) => Err(Error::argument(format!(
+                "the values for `{}` are complex, but it is real",
+                wanted.name
+            ))),
             InputArray::File(path, file) => file
                 .fit(wanted)
                 .map_err(|cause| Error::file("load", path, cause)),
@@ -153,17 +174,19 @@ impl InputArray<'_> {
     }
 
     /// `destination` holds zeros, which are the imaginary part of a real array.
-    pub(super) fn copy_to<T: Real>(
+    pub(super) fn copy_to<T: Stored>(
         &mut self,
         wanted: &Wanted,
         destination: &mut dyn Destination<T>,
     ) -> Result<()> {
-        let is_complex = matches!(self, InputArray::File(_, file) if file.is_complex());
-        if wanted.part == Some(Part::Imaginary) && !is_complex {
-            return Ok(());
-        }
+        let is_imaginary = wanted.part == Some(Part::Imaginary);
         match self {
+            InputArray::Complex(parts) => {
+                parts[usize::from(is_imaginary)].copy_to(wanted, destination)
+            }
+            InputArray::View(_) if is_imaginary => Ok(()),
             InputArray::View(values) => values.copy_to(wanted, destination),
+            InputArray::File(_, file) if is_imaginary && !file.is_complex() => Ok(()),
             InputArray::File(path, file) => file
                 .read(wanted, destination)
                 .map_err(|cause| Error::file("load", path, cause)),

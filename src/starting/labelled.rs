@@ -1,13 +1,14 @@
 //! An array in memory, with the names that a file would give its axes and columns.
 
 use ndarray::{ArrayView, ArrayViewD, Axis, CowArray, IxDyn};
-use stencilc_compiler::program::Real;
 use stencilc_files::destination::Destination;
+use stencilc_files::element::Stored;
 use stencilc_files::fit::{Fit, Wanted, mismatch};
 use stencilc_files::load::Headed;
 
-use crate::options::element::sealed::AnyView;
-use crate::{Element, Error, Result};
+use crate::options::element::sealed::{AnyView, Erasable};
+use crate::options::element::with_view;
+use crate::{Error, Result, Storable};
 
 /// An array whose axes have names, as those of a NetCDF variable do, or whose columns have headings, as those of a
 /// table do. It loads as that file would.
@@ -37,7 +38,7 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
 
 impl<'a> Labelled<'a> {
     /// With no names yet.
-    pub fn new<T: Element, D: ndarray::Dimension>(values: ArrayView<'a, T, D>) -> Self {
+    pub fn new<T: Storable, D: ndarray::Dimension>(values: ArrayView<'a, T, D>) -> Self {
         Labelled {
             values: T::erase(values.into_dyn()),
             axes: Vec::new(),
@@ -59,22 +60,15 @@ impl<'a> Labelled<'a> {
 
     /// The same, borrowed from this one.
     pub(crate) fn view(&self) -> Labelled<'_> {
-        let values = match &self.values {
-            AnyView::F32(values) => AnyView::F32(values.view()),
-            AnyView::F64(values) => AnyView::F64(values.view()),
-        };
         Labelled {
-            values,
+            values: with_view!(&self.values, values => Erasable::erase(values.view())),
             axes: self.axes.clone(),
             headings: self.headings.clone(),
         }
     }
 
     fn shape(&self) -> &[usize] {
-        match &self.values {
-            AnyView::F32(values) => values.shape(),
-            AnyView::F64(values) => values.shape(),
-        }
+        with_view!(&self.values, values => values.shape())
     }
 
     /// The columns that the headings pick, unless those are all of them in their order.
@@ -122,17 +116,14 @@ impl<'a> Labelled<'a> {
         })
     }
 
-    pub(crate) fn copy_to<T: Real>(
+    pub(crate) fn copy_to<T: Stored>(
         &self,
         wanted: &Wanted,
         destination: &mut dyn Destination<T>,
     ) -> Result<()> {
         let fit = self.fit(wanted)?;
         let columns = self.columns(wanted)?;
-        let copied = match &self.values {
-            AnyView::F32(values) => fit.copy(picked(values.view(), columns).view(), destination),
-            AnyView::F64(values) => fit.copy(picked(values.view(), columns).view(), destination),
-        };
+        let copied = with_view!(&self.values, values => fit.copy(picked(values.view(), columns).view(), destination));
         copied.map_err(Error::run)
     }
 }

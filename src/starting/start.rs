@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use stencilc_compiler::EntityRef;
 use stencilc_compiler::program::{Declared, PointSetId, ScalarId};
 use stencilc_files::fit::Wanted;
+use stencilc_files::with_stored;
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::inputs::{Inputs, LOADABLE};
@@ -52,7 +53,8 @@ impl Inputs<'_> {
         if let Some(ranks) = ranks {
             check_alike(ranks, &sim, &given)?;
         }
-        sim.state.initialize(&given);
+        let started = sim.state.initialize(&given);
+        started.map_err(|cause| program.checked().run_failure(cause))?;
         Ok(sim)
     }
 
@@ -100,7 +102,7 @@ impl Inputs<'_> {
         let mut given = Vec::new();
         for (fields, input, wanted) in to_read {
             let (_, array) = &mut self.arrays[input];
-            with_element!(checked.precision(), T => array.copy_to(&wanted, &mut sim.destination::<T>(&fields)))?;
+            with_stored!(checked.element_of(fields.ids.start), T => array.copy_to(&wanted, &mut sim.destination::<T>(&fields)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
         for (scalar, value) in scalars {

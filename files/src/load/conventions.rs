@@ -4,13 +4,13 @@ use std::io;
 use std::ops::RangeInclusive;
 
 use ndarray::{ArrayViewMut, Dimension};
-use stencilc_compiler::program::Real;
 
 use crate::dtype::{Dtype, NumberKind};
+use crate::element::Stored;
 use crate::refusal::invalid;
 
 /// Those that [`Conventions`] reads.
-pub const ATTRIBUTES: [&str; 8] = [
+pub const ATTRIBUTES: [&str; 9] = [
     "scale_factor",
     "add_offset",
     "_FillValue",
@@ -19,6 +19,7 @@ pub const ATTRIBUTES: [&str; 8] = [
     "valid_min",
     "valid_max",
     "_Unsigned",
+    "_NoFill",
 ];
 /// The attributes that name variables which only say where the values of another lie.
 pub const AUXILIARY_LISTS: [&str; 3] = ["coordinates", "bounds", "grid_mapping"];
@@ -160,8 +161,12 @@ impl Conventions {
         let fill = attributes.numbers("_FillValue");
         // Bytes have so few values that none of them is taken for missing, unless they pack a measurement.
         let can_spare_a_value = self.dtype.bytes > 1 || self.packing.is_some();
-        let has_default =
-            self.is_netcdf && fill.is_empty() && can_spare_a_value && self.kind == self.dtype.kind;
+        let is_filled = !matches!(attributes.get("_NoFill"), Some(Attribute::Text(text)) if text.eq_ignore_ascii_case("true"));
+        let has_default = self.is_netcdf
+            && is_filled
+            && fill.is_empty()
+            && can_spare_a_value
+            && self.kind == self.dtype.kind;
         if has_default || self.dtype.kind == NumberKind::Float {
             self.missing.push(default_fill(self.dtype));
         }
@@ -230,14 +235,14 @@ impl Conventions {
 
     /// Gives `values` what the `stored` numbers stand for, which is NaN if they are missing or not valid. Those are
     /// overwritten.
-    pub fn decode<T: Real, D: Dimension>(
+    pub fn decode<T: Stored, D: Dimension>(
         &self,
         mut stored: ArrayViewMut<f64, D>,
         mut values: ArrayViewMut<T, D>,
     ) {
         let numbers = stored.as_slice_memory_order_mut();
         self.apply(numbers.expect("the stored numbers have no gaps"));
-        values.zip_mut_with(&stored, |value, &number| *value = T::round_from(number));
+        values.zip_mut_with(&stored, |value, &number| *value = T::rounded(number));
     }
 
     /// Each rule has a loop of its own, so that it runs in vectors.

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 
 use super::members::MemberKey;
 use crate::destination::Destination;
 use crate::dtype::Dtype;
+use crate::element::Stored;
 use crate::fit::{Wanted, describe};
 use crate::npy::{BUFFER_BYTES, Header};
 use crate::npz;
@@ -101,7 +102,7 @@ impl Dense {
         matches!(&self.layout, DenseLayout::Npy(header) if header.is_complex)
     }
 
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &mut self,
         shape: &[usize],
         part: Option<Part>,
@@ -147,7 +148,7 @@ impl NpzMember {
         })
     }
 
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &mut self,
         part: Option<Part>,
         destination: &mut dyn Destination<T>,

@@ -17,11 +17,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use stencilc_compiler::program::Real;
-
 pub use self::headings::Headed;
 use crate::destination::Destination;
 use crate::dtype::Dtype;
+use crate::element::Stored;
 use crate::ending::ending;
 use crate::fit::{Fit, Wanted, mismatch};
 use crate::npy;
@@ -263,7 +262,7 @@ impl ArrayFile {
     }
 
     /// Fills `destination`, which has the wanted axes. Only a pipe cannot be read again.
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &mut self,
         wanted: &Wanted,
         destination: &mut dyn Destination<T>,

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use hdf5_reader::FileStorage;
 use ndarray::ArrayD;
 use netcdf_reader::{NcAttrValue, NcFile, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
-use stencilc_compiler::program::Real;
 
 use super::blocks::for_each_block;
 use super::conventions::{AUXILIARY_LISTS, Attribute, Conventions};
 use super::members::MemberKey;
 use crate::destination::Destination;
 use crate::dtype::{Dtype, NumberKind};
+use crate::element::Stored;
 use crate::refusal::{invalid, not_real};
 
 pub const MAGIC: &[u8] = b"CDF";
@@ -124,7 +124,7 @@ impl Variable {
         })
     }
 
-    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+    pub fn read<T: Stored>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
         for_each_block(destination, &self.shape, &mut |ranges, out| {
             let mut stored = self.read_block(ranges)?;
             if stored.shape() != out.shape() {

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufReader, Seek};
 
 use png::{BitDepth, ColorType, Decoder, Reader, Transformations};
-use stencilc_compiler::program::Real;
 
 use crate::destination::{Destination, put_row};
+use crate::element::Stored;
 use crate::refusal::invalid;
 
 /// Of red, green and blue in thousandths, as in ITU-R BT.601. Whole weights keep a grey exact.
@@ -38,11 +38,11 @@ impl Picture {
         })
     }
 
-    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+    pub fn read<T: Stored>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
         let mut values = Vec::new();
         self.for_each_row(&mut |row, brightness| {
             values.clear();
-            values.extend(brightness.iter().map(|&value| T::round_from(value)));
+            values.extend(brightness.iter().map(|&value| T::rounded(value)));
             put_row(destination, row, &values);
         })
     }

@@ -7,6 +7,7 @@ use py_literal::Value;
 use stencilc_compiler::program::Part;
 
 use crate::dtype::Dtype;
+use crate::element::number_bytes;
 use crate::refusal::{invalid, name_early_end, not_real};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -78,7 +79,7 @@ impl Header {
     }
 
     pub(super) fn element_bytes(&self) -> usize {
-        self.dtype.bytes << usize::from(self.is_complex)
+        number_bytes(self.dtype.bytes, self.is_complex)
     }
 
     /// Fails if a file of this length cannot hold the array.

@@ -7,8 +7,8 @@ mod write;
 pub use self::header::Header;
 pub(crate) use self::header::MAGIC;
 pub use self::read::BUFFER_BYTES;
-pub(crate) use self::write::write_big_endian;
-pub use self::write::{descr, write, write_data, write_header};
+pub(crate) use self::write::{ByteOrder, write_as};
+pub use self::write::{descr, saved_type, write, write_data, write_header};
 
 #[cfg(test)]
 mod tests {

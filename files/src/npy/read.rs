@@ -3,11 +3,11 @@
 use std::io::{self, ErrorKind, IoSliceMut, Read, Seek};
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
-use stencilc_compiler::program::Real;
 use zerocopy::IntoBytes;
 
 use super::header::Header;
 use crate::destination::{Destination, through_copy};
+use crate::element::Stored;
 use crate::pieces::{PIECE, SHORT_ROW, copy, for_each_piece};
 use crate::refusal::{name_early_end, not_real};
 
@@ -69,7 +69,7 @@ impl ByteStream<'_> {
 /// Each method takes a reader at the start of the data.
 impl Header {
     /// Fills `destination` with its box, and reads every byte of the array.
-    pub fn read_all<T: Real>(
+    pub fn read_all<T: Stored>(
         &self,
         reader: &mut dyn Read,
         mut destination: impl Destination<T>,
@@ -78,7 +78,7 @@ impl Header {
     }
 
     /// Fills `destination` with its box, and seeks past the rest.
-    pub fn read_box<T: Real>(
+    pub fn read_box<T: Stored>(
         &self,
         reader: &mut (impl Read + Seek),
         mut destination: impl Destination<T>,
@@ -103,7 +103,7 @@ impl Header {
     }
 
     /// Converts each element of `raw`, or the part of it that is taken. It spoils `raw`.
-    fn decode<T: Real>(&self, raw: &mut [u8], out: &mut [T]) -> io::Result<()> {
+    fn decode<T: Stored>(&self, raw: &mut [u8], out: &mut [T]) -> io::Result<()> {
         match self.part {
             _ if !self.is_complex => self.dtype.decode(raw, out),
             Some(part) => self.dtype.decode(self.dtype.keep_part(part, raw), out),
@@ -112,7 +112,7 @@ impl Header {
         Ok(())
     }
 
-    fn read_items<T: Real>(
+    fn read_items<T: Stored>(
         &self,
         stream: &mut ByteStream,
         destination: &mut dyn Destination<T>,
@@ -139,7 +139,7 @@ impl Header {
     }
 
     /// Fills `view` with the box at `origin`, and leaves `stream` at the end of the array.
-    fn read_view<T: Real>(
+    fn read_view<T: Stored>(
         &self,
         stream: &mut ByteStream,
         mut view: ArrayViewMutD<T>,
@@ -187,7 +187,7 @@ impl Header {
 }
 
 /// The elements of each row of `view` must be adjacent.
-fn bytes_of_rows<'a, T: Real>(view: &'a mut ArrayViewMutD<T>) -> Vec<IoSliceMut<'a>> {
+fn bytes_of_rows<'a, T: Stored>(view: &'a mut ArrayViewMutD<T>) -> Vec<IoSliceMut<'a>> {
     let rows = view.rows_mut().into_iter();
     rows.map(|row| IoSliceMut::new(row.into_slice().expect("the stride is 1").as_mut_bytes()))
         .collect()

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use ndarray::{ArrayView1, ArrayView2};
-use stencilc_compiler::program::Real;
 
 use super::labels::Labels;
+use crate::element::Stored;
 use crate::slabs::{Slabs, columns};
 
 /// One line a row, with no header. An array of one axis is a column.
-pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: impl Slabs<T>) -> io::Result<()> {
+pub fn write_matrix<T: Stored>(writer: &mut dyn Write, values: impl Slabs<T>) -> io::Result<()> {
     values.for_each_slab(&mut |slab| {
         for row in columns(slab).rows() {
             write_row(writer, row, "")?;
@@ -19,7 +19,7 @@ pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: impl Slabs<T>) -> i
 }
 
 /// A header, then each row after its step.
-pub fn write_record<T: Real>(
+pub fn write_record<T: Stored>(
     writer: &mut dyn Write,
     labels: &Labels,
     values: ArrayView2<T>,
@@ -47,7 +47,7 @@ fn write_header(writer: &mut dyn Write, labels: &Labels, columns: usize) -> io::
 }
 
 /// `separator` goes before the first value.
-fn write_row<T: Real>(
+fn write_row<T: Stored>(
     writer: &mut dyn Write,
     row: ArrayView1<T>,
     mut separator: &str,

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use stencilc_compiler::program::Real;
-
 use super::scale::Scale;
+use crate::element::Stored;
 
 pub const WIDTH: usize = 800;
 pub const HEIGHT: usize = 300;
@@ -28,7 +27,7 @@ struct Stroke {
 }
 
 /// Writes a byte for each pixel.
-pub fn paint<T: Real>(rows: &mut dyn Write, values: &[T], scale: Scale) -> io::Result<()> {
+pub fn paint<T: Stored>(rows: &mut dyn Write, values: &[T], scale: Scale) -> io::Result<()> {
     let mut strokes = Vec::new();
     if !values.is_empty() {
         for x in 0..WIDTH {
@@ -39,7 +38,7 @@ pub fn paint<T: Real>(rows: &mut dyn Write, values: &[T], scale: Scale) -> io::R
 }
 
 /// Covers every value in the column, so that a spike narrower than a pixel shows. `None` if one is not finite.
-fn stroke_at<T: Real>(x: usize, values: &[T], scale: Scale) -> Option<Stroke> {
+fn stroke_at<T: Stored>(x: usize, values: &[T], scale: Scale) -> Option<Stroke> {
     let index_at = |x: usize| (x * (values.len() - 1)) as f64 / WIDTH as f64;
     let left = index_at(x);
     let right = index_at(x + 1);
@@ -49,7 +48,7 @@ fn stroke_at<T: Real>(x: usize, values: &[T], scale: Scale) -> Option<Stroke> {
         top: usize::MAX,
         bottom: 0,
     };
-    for value in inside.iter().map(|value| value.widen()).chain(edges) {
+    for value in inside.iter().map(|value| value.widened()).chain(edges) {
         if !value.is_finite() {
             return None;
         }
@@ -60,9 +59,9 @@ fn stroke_at<T: Real>(x: usize, values: &[T], scale: Scale) -> Option<Stroke> {
     Some(stroke)
 }
 
-fn interpolate<T: Real>(values: &[T], index: f64) -> f64 {
-    let before = values[index.floor() as usize].widen();
-    let after = values[index.ceil() as usize].widen();
+fn interpolate<T: Stored>(values: &[T], index: f64) -> f64 {
+    let before = values[index.floor() as usize].widened();
+    let after = values[index.ceil() as usize].widened();
     before * (1.0 - index.fract()) + after * index.fract()
 }
 

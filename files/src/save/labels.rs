@@ -1,6 +1,7 @@
 //! What some formats say about an array beside its values.
 
-use stencilc_compiler::program::Precision;
+use crate::element::{ElementType, number_bytes};
+use crate::npy;
 
 use crate::segy::Position;
 
@@ -56,7 +57,8 @@ pub fn variable_name(name: &str) -> String {
 pub struct ArrayDescription {
     pub labels: Labels,
     pub shape: Vec<usize>,
-    pub precision: Precision,
+    /// As it is stored. A format that lacks this type saves f32.
+    pub element: ElementType,
     /// Only a Zarr store takes such an array. It is written as real and imaginary parts in turn.
     pub is_complex: bool,
 }
@@ -64,14 +66,16 @@ pub struct ArrayDescription {
 impl ArrayDescription {
     /// The NumPy type string of its elements.
     pub fn descr(&self) -> &'static str {
-        match (self.is_complex, self.precision) {
-            (false, precision) => crate::npy::descr(precision),
-            (true, Precision::F32) => "<c8",
-            (true, Precision::F64) => "<c16",
+        match (self.is_complex, self.element) {
+            (false, element) => npy::descr(element),
+            (true, ElementType::F32) => "<c8",
+            (true, ElementType::F64) => "<c16",
+            (true, other) => unreachable!("no complex number has parts of {other}"),
         }
     }
 
+    /// Those of the type that [`ArrayDescription::descr`] names.
     pub fn element_bytes(&self) -> usize {
-        self.precision.bytes() << usize::from(self.is_complex)
+        number_bytes(npy::saved_type(self.element).bytes(), self.is_complex)
     }
 }

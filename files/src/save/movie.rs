@@ -1,7 +1,7 @@
 //! A GIF whose frames share one scale. That depends on them all, so their values wait in a scratch file.
 //!
 //! The file notes the step of each frame, so that a later run can go on with it. The values of its frames are gone by
-//! then, so if the scale has to widen, their colours are moved to the new one.
+//! then, so if the scale has to widened, their colours are moved to the new one.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
@@ -11,7 +11,7 @@ use gif::{
     ColorOutput, DecodeOptions, Encoder, EncodingError, Extension, Frame, MemoryLimit, Repeat,
 };
 use ndarray::ArrayViewD;
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::ElementType;
 
 use super::history::History;
 use super::labels::ArrayDescription;
@@ -20,6 +20,7 @@ use super::scale::{Scale, ScaleChoice};
 use crate::atomic::{self, Survives};
 use crate::destination::zeros;
 use crate::dtype::Dtype;
+use crate::element::Stored;
 use crate::npy::{self, BUFFER_BYTES, Header};
 use crate::refusal::{invalid, other_frames};
 use crate::slabs::Slabs;
@@ -33,7 +34,7 @@ pub struct Movie {
     /// The values of this run's frames, one after the other.
     scratch: File,
     shape: Vec<usize>,
-    precision: Precision,
+    element: ElementType,
     range: ScaleChoice,
     /// The frames in the scratch file.
     frames: usize,
@@ -199,7 +200,7 @@ impl Movie {
             path: std::path::absolute(path)?,
             scratch: atomic::scratch_for(path)?,
             shape: frame.shape.clone(),
-            precision: frame.precision,
+            element: frame.element,
             range,
             frames: 0,
             times: Vec::new(),
@@ -216,8 +217,9 @@ impl Movie {
         }
     }
 
-    pub fn write<T: Real>(&mut self, values: &dyn Slabs<T>) -> io::Result<()> {
-        let start = self.frames * self.shape.iter().product::<usize>() * size_of::<T>();
+    pub fn write<T: Stored>(&mut self, values: &dyn Slabs<T>) -> io::Result<()> {
+        let start =
+            self.frames * self.shape.iter().product::<usize>() * npy::saved_type(T::TYPE).bytes();
         self.scratch.seek(io::SeekFrom::Start(start as u64))?;
         let mut writer = BufWriter::with_capacity(BUFFER_BYTES, &self.scratch);
         values.for_each_slab(&mut |slab| npy::write_data(&mut writer, slab))?;
@@ -315,7 +317,7 @@ impl Slabs<f64> for Frames<'_> {
         visit: &mut dyn FnMut(ArrayViewD<f64>) -> io::Result<()>,
     ) -> io::Result<()> {
         let movie = self.0;
-        let dtype = Dtype::new(npy::descr(movie.precision))?;
+        let dtype = Dtype::new(npy::descr(movie.element))?;
         let header = Header::of_raw(movie.shape.clone(), dtype);
         let mut values = zeros(&movie.shape)?;
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, &movie.scratch);

@@ -13,8 +13,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use stencilc_compiler::program::Real;
-
 use super::format::{Format, Style};
 use super::history::History;
 use super::labels::ArrayDescription;
@@ -22,6 +20,7 @@ use super::movie::Movie;
 use super::zarr::Chunks;
 use super::{netcdf, zarr};
 use crate::atomic;
+use crate::element::Stored;
 use crate::refusal::invalid;
 use crate::slabs::Slabs;
 
@@ -124,7 +123,7 @@ impl Output {
     }
 
     /// Writes the array with this index, or its part of the present frame.
-    pub fn write<T: Real>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
+    pub fn write<T: Stored>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
         match &mut self.writer {
             FormatWriter::NetCdf(file) => file.write(array, values),
             FormatWriter::Zarr(store) => store.chunks(array).write_all(values),

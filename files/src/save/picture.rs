@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use stencilc_compiler::program::Real;
-
 use super::curve;
 use super::scale::{Scale, ScaleChoice};
+use crate::element::Stored;
 use crate::slabs::{Slabs, columns, matrix};
 
 /// The palette of a map has the levels `0..=TOP_LEVEL`, and then the entry for NaN and infinity.
@@ -92,7 +91,7 @@ impl Painter {
     }
 
     /// Writes a byte for each pixel. A map has one for each point, with row 0 at the top.
-    pub fn paint<T: Real>(&self, rows: &mut dyn Write, values: &dyn Slabs<T>) -> io::Result<()> {
+    pub fn paint<T: Stored>(&self, rows: &mut dyn Write, values: &dyn Slabs<T>) -> io::Result<()> {
         if self.is_curve {
             let (line, _) = matrix(values)?.into_raw_vec_and_offset();
             return curve::paint(rows, &line, self.scale);
@@ -102,7 +101,10 @@ impl Painter {
         }
         values.for_each_slab(&mut |slab| {
             for row in columns(slab).rows() {
-                let pixels: Vec<u8> = row.iter().map(|value| self.pixel(value.widen())).collect();
+                let pixels: Vec<u8> = row
+                    .iter()
+                    .map(|value| self.pixel(value.widened()))
+                    .collect();
                 rows.write_all(&pixels)?;
             }
             Ok(())
@@ -143,7 +145,7 @@ fn colour_map(scale: Scale) -> Vec<u8> {
     palette
 }
 
-pub fn write_png<T: Real>(
+pub fn write_png<T: Stored>(
     writer: &mut dyn Write,
     values: &dyn Slabs<T>,
     range: ScaleChoice,

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use stencilc_compiler::program::Real;
-
+use crate::element::Stored;
 use crate::slabs::Slabs;
 
 /// How a scale is chosen.
@@ -26,7 +25,7 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub fn of<T: Real>(values: &dyn Slabs<T>, range: ScaleChoice) -> io::Result<Scale> {
+    pub fn of<T: Stored>(values: &dyn Slabs<T>, range: ScaleChoice) -> io::Result<Scale> {
         match range {
             ScaleChoice::Full => Scale::spanning(values),
             ScaleChoice::Between(low, high) => Ok(Scale { low, high }),
@@ -39,7 +38,7 @@ impl Scale {
     }
 
     /// From 0 to 0 if no value is finite.
-    fn spanning<T: Real>(values: &dyn Slabs<T>) -> io::Result<Scale> {
+    fn spanning<T: Stored>(values: &dyn Slabs<T>) -> io::Result<Scale> {
         let mut low = f64::INFINITY;
         let mut high = f64::NEG_INFINITY;
         for_each_finite(values, |value| {
@@ -85,12 +84,12 @@ impl Scale {
     }
 }
 
-fn for_each_finite<T: Real>(values: &dyn Slabs<T>, mut visit: impl FnMut(f64)) -> io::Result<()> {
+fn for_each_finite<T: Stored>(values: &dyn Slabs<T>, mut visit: impl FnMut(f64)) -> io::Result<()> {
     values.for_each_slab(&mut |slab| {
         // Much faster than a `for` loop, which steps an index of any number of axes for each element.
         slab.iter().for_each(|value| {
-            if value.widen().is_finite() {
-                visit(value.widen());
+            if value.widened().is_finite() {
+                visit(value.widened());
             }
         });
         Ok(())
@@ -101,7 +100,7 @@ fn for_each_finite<T: Real>(values: &dyn Slabs<T>, mut visit: impl FnMut(f64)) -
 ///
 /// The values may be too many to copy and sort, so this is a radix selection. Each value has a key of four digits that
 /// sorts as it does, and each pass over the values finds one more digit of the two keys that are sought.
-fn percentiles<T: Real>(values: &dyn Slabs<T>, percent: f64) -> io::Result<Option<[f64; 2]>> {
+fn percentiles<T: Stored>(values: &dyn Slabs<T>, percent: f64) -> io::Result<Option<[f64; 2]>> {
     let mut lower = RadixSelection::new();
     let mut upper = RadixSelection::new();
     for pass in 1..=u64::BITS / DIGIT_BITS {

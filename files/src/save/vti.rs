@@ -2,20 +2,19 @@
 
 use std::io::{self, Write};
 
-use stencilc_compiler::program::Real;
-
 use super::labels::Labels;
-use crate::npy;
+use crate::element::{ElementType, Stored, without_halves};
+use crate::npy::{ByteOrder, write_as};
 use crate::slabs::Slabs;
 
 /// `values` has at most three axes, and its last becomes VTK's x.
-pub fn write<T: Real>(
+pub fn write<T: Stored>(
     writer: &mut dyn Write,
     labels: &Labels,
     values: &dyn Slabs<T>,
 ) -> io::Result<()> {
-    write_header(writer, labels, values.shape(), size_of::<T>())?;
-    values.for_each_slab(&mut |slab| npy::write_data(writer, slab))?;
+    write_header(writer, labels, values.shape(), without_halves(T::TYPE))?;
+    values.for_each_slab(&mut |slab| write_as(writer, slab, without_halves, ByteOrder::Little))?;
     writer.write_all(b"\n  </AppendedData>\n</VTKFile>\n")
 }
 
@@ -24,7 +23,7 @@ fn write_header(
     writer: &mut dyn Write,
     labels: &Labels,
     shape: &[usize],
-    element_bytes: usize,
+    element: ElementType,
 ) -> io::Result<()> {
     // In VTK's order, x first. An axis that the array lacks has one point.
     let mut origin = [0; 3];
@@ -39,7 +38,12 @@ fn write_header(
     let spacing = spacing.map(|step| step.to_string()).join(" ");
     let extent = last.map(|last| format!("0 {last}")).join(" ");
     let name = &labels.name;
-    let bits = 8 * element_bytes;
+    let kind = match element {
+        ElementType::U8 => "UInt",
+        ElementType::I16 => "Int",
+        _ => "Float",
+    };
+    let bits = 8 * element.bytes();
     write!(
         writer,
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -47,13 +51,13 @@ fn write_header(
   <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">
     <Piece Extent="{extent}">
       <PointData Scalars="{name}">
-        <DataArray type="Float{bits}" Name="{name}" format="appended" offset="0"/>
+        <DataArray type="{kind}{bits}" Name="{name}" format="appended" offset="0"/>
       </PointData>
     </Piece>
   </ImageData>
   <AppendedData encoding="raw">
     _"#
     )?;
-    let bytes = shape.iter().product::<usize>() * element_bytes;
+    let bytes = shape.iter().product::<usize>() * element.bytes();
     writer.write_all(&(bytes as u64).to_le_bytes())
 }

@@ -3,20 +3,19 @@
 use std::io;
 use std::path::Path;
 
-use stencilc_compiler::program::Real;
-
 use super::format::{Format, Style};
 use super::labels::{ArrayDescription, Labels};
 use super::output::Output;
 use super::{csv, picture, vti};
 use crate::atomic::{self, Survives};
+use crate::element::Stored;
 use crate::npy;
 use crate::segy;
 use crate::slabs::{Slabs, matrix};
 
 impl Format {
     /// Replaces `path` atomically, or in a format that holds several arrays, the one with this name.
-    pub fn write<T: Real>(
+    pub fn write<T: Stored>(
         self,
         path: &Path,
         labels: &Labels,
@@ -55,7 +54,7 @@ impl Format {
                 let array = ArrayDescription {
                     labels: labels.clone(),
                     shape: values.shape().to_vec(),
-                    precision: T::PRECISION,
+                    element: T::TYPE,
                     is_complex: false,
                 };
                 let mut output = Output::whole(path, &[array], style)?;

@@ -1,10 +1,11 @@
 //! Counts the NaNs and infinities of a state, and tells the NaNs that came from outside from those that steps made.
 
 use stencilc_compiler::program::{
-    FieldId, Formula, Leaf, Node, Op, Operation, Precision, Program, Real,
+    ElementType, Field, FieldId, Formula, Leaf, Node, Op, Operation, Program, Real,
 };
 use stencilc_compiler::region::Region;
 
+use super::rows::Piece;
 use super::simulation::State;
 use crate::cluster::Cluster;
 use crate::storage::Buffer;
@@ -28,6 +29,16 @@ impl Census {
         }
     }
 
+    fn of_all<T: Real>(values: &[T]) -> Census {
+        let mut census = Census::default();
+        if !all_finite(values) {
+            for value in values {
+                census += Census::of(value.widen());
+            }
+        }
+        census
+    }
+
     pub fn is_finite(self) -> bool {
         self == Census::default()
     }
@@ -42,12 +53,21 @@ impl std::ops::AddAssign for Census {
 }
 
 /// Whether every NaN that spreads through a step is sure to keep its mark. A reduction drops payloads, and so may the
-/// maths functions, which work on the bits of a number.
+/// maths functions, which work on the bits of a number. Numbers of 16 bits have no room for the mark.
 pub fn keeps_marks(program: &Program) -> bool {
     for (statement, operation) in program.operations() {
-        if matches!(operation, Operation::Reduce { .. }) && feeds_the_step(program, statement) {
+        let drops_marks = match operation {
+            Operation::Reduce { .. } => feeds_the_step(program, statement),
+            Operation::Project { .. } | Operation::Scatter { .. } => true,
+            _ => false,
+        };
+        if drops_marks {
             return false;
         }
+    }
+    let is_half = |field: &Field| matches!(field.element, ElementType::F16 | ElementType::Bf16);
+    if program.fields.iter().chain(&program.locals).any(is_half) {
+        return false;
     }
     program.graph.nodes().iter().all(passes_payloads_on)
         && program.timeline.nodes().iter().all(passes_payloads_on)
@@ -63,7 +83,9 @@ fn formulas(program: &Program) -> impl Iterator<Item = &Formula> {
 /// Whether anything but a record uses a statement's result.
 fn feeds_the_step(program: &Program, statement: usize) -> bool {
     let as_a_uniform = Node::Leaf(Leaf::Result(statement as u32));
+    let as_an_array = Node::Leaf(Leaf::Collected(statement as u32));
     program.timeline.nodes().contains(&as_a_uniform)
+        || program.graph.nodes().contains(&as_an_array)
         || formulas(program).any(|formula| formula.results_used().any(|used| used == statement))
 }
 
@@ -80,7 +102,7 @@ fn passes_payloads_on(node: &Node) -> bool {
 
 /// Whether no value is NaN or infinite.
 #[allow(clippy::eq_op)]
-pub fn all_finite<T: Real>(values: &[T]) -> bool {
+fn all_finite<T: Real>(values: &[T]) -> bool {
     // `x - x` is NaN unless `x` is finite. Separate sums let the loop go in vectors.
     const SUMS: usize = 16;
     let mut sums = [T::default(); SUMS];
@@ -117,15 +139,11 @@ fn sum_over_ranks(cluster: &dyn Cluster, censuses: &[Census]) -> Vec<Census> {
 impl State {
     /// The census of each of these fields, over all ranks, each of which must ask. It costs a pass over them.
     pub fn census(&self, fields: &[FieldId]) -> Vec<Census> {
-        let count = match self.compiled().program.precision {
-            Precision::F32 => Self::census_of_part::<f32>,
-            Precision::F64 => Self::census_of_part::<f64>,
-        };
         let mut all = Vec::with_capacity(fields.len());
         for &field in fields {
             let buffer = self.buffer(field);
             let mut census = Census::default();
-            for part in self.in_parts(buffer.counted(), |part| count(self, buffer, part)) {
+            for part in self.in_parts(buffer.counted(), |part| self.census_of_part(buffer, part)) {
                 census += part;
             }
             all.push(census);
@@ -136,23 +154,25 @@ impl State {
         }
     }
 
-    fn census_of_part<T: Real>(&self, buffer: &Buffer, part: Region) -> Census {
+    fn census_of_part(&self, buffer: &Buffer, part: Region) -> Census {
         let mut census = Census::default();
-        for row in self.rows::<T>(buffer, part) {
-            if !all_finite(row) {
-                for value in row {
-                    census += Census::of(value.widen());
+        if !buffer.layout.element.is_whole_number() {
+            self.for_each_piece(buffer, part, &mut |piece| {
+                census += match piece {
+                    Piece::Single(values) => Census::of_all(values),
+                    Piece::Double(values) => Census::of_all(values),
                 }
-            }
+            });
         }
         census
     }
 
-    /// Gives the mark to each NaN of a field.
+    /// Gives the mark to each NaN of a field, if its type has room for that.
     pub fn mark_nans(&mut self, field: FieldId) {
-        match self.compiled().program.precision {
-            Precision::F32 => self.peek_mut::<f32>(field).mapv_inplace(marked),
-            Precision::F64 => self.peek_mut::<f64>(field).mapv_inplace(marked),
+        match self.compiled().program.fields[field].element {
+            ElementType::F32 => self.peek_mut::<f32>(field).mapv_inplace(marked),
+            ElementType::F64 => self.peek_mut::<f64>(field).mapv_inplace(marked),
+            _ => {}
         }
     }
 

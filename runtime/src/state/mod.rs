@@ -4,6 +4,8 @@ pub mod census;
 mod computed_tables;
 mod initialize;
 mod loops;
+mod parts;
+mod rows;
 pub mod run;
 mod saved_state;
 mod simulation;

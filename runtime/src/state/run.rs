@@ -143,7 +143,7 @@ impl State {
             .collect();
         // SAFETY: those are the fields' buffers, and `self` is borrowed for writing.
         unsafe {
-            compute_rows(site, &self.numbers.scalars, self.step..self.step + 1);
+            compute_rows(site, &self.numbers.scalars, self.step..self.step + 1).ok()?;
             interpreter::trace_step(site, buffers, self.step, &mut self.numbers)
         }
     }
@@ -226,7 +226,7 @@ impl ActiveRun<'_> {
 
         let steps = self.step.min(end)..self.step.max(end);
         // SAFETY: the run has the buffers to itself, and no call of the stepper is under way.
-        unsafe { compute_rows(self.site, &self.numbers.scalars, steps) };
+        unsafe { compute_rows(self.site, &self.numbers.scalars, steps) }?;
         for &table in &self.site.computed_tables {
             stepper.refresh_table(table);
         }

@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::model::Counted;
-use stencilc_compiler::plan::ranks::owned_by;
+
 use stencilc_compiler::points::Position;
-use stencilc_compiler::program::{Dimension, FieldId, IdRange, PointSetId, Program};
-use stencilc_compiler::region::{AXES, Axis, Region};
+use stencilc_compiler::program::{Dimension, FieldId, IdRange, PointSetId, Program, Shadow};
+use stencilc_compiler::region::{AXES, Region};
 
 use super::computed_tables::table_rows;
+use super::parts::in_parts;
 use crate::cluster::Cluster;
 use crate::code::executable::Executable;
 use crate::error::Error;
@@ -30,7 +31,7 @@ const LAST_EXACT_STEP: u64 = 1 << 53;
 /// What must be known of a simulation before its memory is laid out. In each list, a later entry overrides an earlier.
 #[derive(Default)]
 pub struct Inputs {
-    /// In place of the program's positions.
+    /// In place of the program's positions. A shadow follows its root, whatever it is given.
     pub points: Vec<(PointSetId, Vec<Position>)>,
     /// The rows of each field over `t` that will be loaded. The other fields over `t` become computed tables.
     pub time_rows: Vec<(FieldId, u64)>,
@@ -70,19 +71,21 @@ pub(crate) struct Loan {
 pub fn bytes_of_a_run(compiled: &Compiled) -> f64 {
     let program = &compiled.program;
     let points = |set: PointSetId| program.point_sets[set].positions.len();
-    let specs = buffer_specs(program, &buffer_classes(compiled), points, |_| 1);
+    let specs = buffer_specs(compiled, &buffer_classes(compiled), points, |_| 1);
     specs.iter().map(|spec| spec.bytes(&compiled.layouts)).sum()
 }
 
-/// A buffer of each of these classes. The first hold the fields, and may be over a point set and over `t`.
+/// A buffer of each of these classes. The first hold the fields, and only those may be tables.
 fn buffer_specs(
-    program: &Program,
+    compiled: &Compiled,
     classes: &[usize],
     points: impl Fn(PointSetId) -> usize,
     rows: impl Fn(FieldId) -> u64,
 ) -> Vec<BufferSpec> {
+    let program = &compiled.program;
     let mut specs = Vec::new();
     for (id, &class) in classes.iter().enumerate() {
+        let layers = compiled.layouts[class].layers;
         specs.push(match program.fields.get(id) {
             Some(field) => BufferSpec {
                 class,
@@ -92,8 +95,12 @@ fn buffer_specs(
             },
             None => BufferSpec {
                 class,
-                axes: program.grid.has_axes(),
-                points: None,
+                axes: if layers.is_off_grid {
+                    [false; AXES]
+                } else {
+                    program.grid.has_axes()
+                },
+                points: layers.points.map(&points),
                 steps: None,
             },
         });
@@ -105,15 +112,35 @@ fn point_sets(
     program: &Program,
     mut given: Vec<(PointSetId, Vec<Position>)>,
 ) -> Result<Vec<PointSet>, Error> {
-    let mut sets = Vec::new();
+    let mut positions = Vec::new();
     for (set, declared) in PointSetId::enumerate(&program.point_sets) {
-        let positions = match given.iter_mut().rfind(|(id, _)| *id == set) {
+        positions.push(match given.iter_mut().rfind(|(id, _)| *id == set) {
             Some((_, positions)) => std::mem::take(positions),
             None => declared.positions.clone(),
-        };
+        });
+    }
+    for (set, declared) in PointSetId::enumerate(&program.point_sets) {
+        if let Some(shadow) = declared.shadow_of {
+            positions[set] = shadow_positions(&positions[shadow.root], shadow);
+        }
+    }
+    let mut sets = Vec::new();
+    for (set, positions) in program.point_set_ids().zip(positions) {
         sets.push(PointSet::new(program, set, positions)?);
     }
     Ok(sets)
+}
+
+fn shadow_positions(of_the_root: &[Position], shadow: Shadow) -> Vec<Position> {
+    let mut positions = of_the_root.to_vec();
+    for position in &mut positions {
+        for (coordinate, is_ignored) in position.iter_mut().zip(shadow.ignored) {
+            if is_ignored {
+                *coordinate = 0.0;
+            }
+        }
+    }
+    positions
 }
 
 /// Lets each table of the tape stand for another layer in each pass of any time block.
@@ -151,7 +178,7 @@ impl State {
 
         let chosen = executor::choose(compiled);
         let specs = buffer_specs(
-            program,
+            compiled,
             &chosen.needs.buffer_classes,
             |set| points[set].positions.len(),
             |field| loaded_rows[field].unwrap_or(table_rows),
@@ -252,20 +279,7 @@ impl State {
         region: Region,
         work: impl Fn(Region) -> R + Sync,
     ) -> Vec<R> {
-        const LEAST_SHARED_POINTS: f64 = 4096.0;
-        const LEAST_THICKNESS: i64 = 4;
-        let mut thread_pool = self.thread_pool();
-        let workers = thread_pool.size() as i64;
-        let extent = region.extent();
-        let mut parts = [1; AXES];
-        match Axis::all().find(|&axis| extent[axis] >= LEAST_THICKNESS * workers) {
-            Some(axis) if region.volume() >= LEAST_SHARED_POINTS => parts[axis] = workers,
-            _ => return vec![work(region)],
-        }
-        thread_pool.map(|member| {
-            let part = owned_by(member.index, parts, &Region::of_size(extent));
-            work(part.shifted(region.lo))
-        })
+        in_parts(Some(&mut self.thread_pool()), region, work)
     }
 
     /// The `t` of the next step.

@@ -3,14 +3,17 @@
 //! A field moves from buffer to buffer as it runs. One that is *lent* has had a view whose pointer a caller may have
 //! kept. It is moved back after each run, and counts as written before each.
 
+use std::any::TypeId;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cranelift_entity::EntityRef;
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
-use stencilc_compiler::program::{Dimension, FieldId, Precision, Real};
+use stencilc_compiler::program::{Dimension, FieldId};
+use stencilc_compiler::region::Axis;
+use stencilc_files::with_stored;
 
 use super::simulation::State;
-use super::start::{StartFormula, StartOperands, StartValue};
+use super::start::{StartOperands, Target, start_field};
 use crate::error::Error;
 use crate::storage::{Buffer, BufferSpec, HOME, LayerIndex, Storage};
 
@@ -36,27 +39,28 @@ impl State {
         dimensions.map(|dimension| dimension.origin).collect()
     }
 
-    /// This process's part of a field, with its dimensions in the order of its declaration.
-    pub fn peek<T: Real>(&self, field: FieldId) -> ArrayViewD<'_, T> {
-        let (shape, first) = self.strided(field, self.buffer(field), T::PRECISION);
+    /// This process's part of a field, with its dimensions in the order of its declaration. `T` is the type
+    /// in which it is stored.
+    pub fn peek<T: Copy + 'static>(&self, field: FieldId) -> ArrayViewD<'_, T> {
+        let (shape, first) = self.strided(field, self.buffer(field), TypeId::of::<T>());
         // SAFETY: `strided` stays inside the buffer, and all that writes it borrows `self` for writing.
         unsafe { ArrayViewD::from_shape_ptr(shape, first.cast::<T>()) }
     }
 
-    pub fn peek_mut<T: Real>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
+    pub fn peek_mut<T: Copy + 'static>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
         self.loans[field].was_written.store(true, Relaxed);
-        let (shape, first) = self.strided(field, self.buffer(field), T::PRECISION);
+        let (shape, first) = self.strided(field, self.buffer(field), TypeId::of::<T>());
         // SAFETY: `strided` stays inside the buffer and names no element twice, and `self` is borrowed for writing.
         unsafe { ArrayViewMutD::from_shape_ptr(shape, first.cast::<T>()) }
     }
 
     /// As [`State::peek`], and lends the field.
-    pub fn view<T: Real>(&self, field: FieldId) -> ArrayViewD<'_, T> {
+    pub fn view<T: Copy + 'static>(&self, field: FieldId) -> ArrayViewD<'_, T> {
         self.loans[field].is_lent.store(true, Relaxed);
         self.peek(field)
     }
 
-    pub fn view_mut<T: Real>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
+    pub fn view_mut<T: Copy + 'static>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
         self.loans[field].is_lent.store(true, Relaxed);
         self.peek_mut(field)
     }
@@ -73,10 +77,14 @@ impl State {
     }
 
     /// The first `rows` steps of a computed table. All ranks call this together.
-    pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
+    pub fn tabulate<T: Copy + 'static>(
+        &self,
+        field: FieldId,
+        rows: u64,
+    ) -> Result<ArrayD<T>, Error> {
         let tables = self.compute_tables_up_to(field, rows)?;
         let table = tables.buffers.values().next_back();
-        let (shape, first) = self.strided(field, table.expect("it is the last"), T::PRECISION);
+        let (shape, first) = self.strided(field, table.expect("it is the last"), TypeId::of::<T>());
         // SAFETY: `strided` stays inside the buffer, which outlives the view.
         let view = unsafe { ArrayViewD::from_shape_ptr(shape, first.cast::<T>()) };
         Ok(view.to_owned())
@@ -101,19 +109,14 @@ impl State {
         let mut fields = self.field_buffers();
         for (&id, table) in ids.iter().zip(tables.buffers.values()) {
             fields[id] = table;
-            let formula = StartFormula::of(&site.program().fields[id]);
             let operands = StartOperands {
+                site,
                 fields: &fields,
                 scalars: self.scalars(),
             };
-            let owned = table.layout.owned;
-            // SAFETY: only the new table is written, which it does not read and which nothing else has.
-            unsafe {
-                let value = StartValue::new(site, formula, operands, &[owned], 0..rows);
-                for layer in table.layers() {
-                    value.store(table, owned, HOME, layer);
-                }
-            }
+            let target = Target::owned(table, 0..rows);
+            // SAFETY: nothing else has the new table, and all that writes the fields borrows `self` for writing.
+            unsafe { start_field(&site.program().fields[id], &target, operands, None) }?;
         }
         Ok(tables)
     }
@@ -124,25 +127,38 @@ impl State {
         buffer: &'a Buffer,
     ) -> impl Iterator<Item = LocalDimension> {
         let owned = buffer.layout.owned;
-        let dimensions = &self.site.program().fields[field].dimensions;
-        dimensions.iter().map(move |dimension| match *dimension {
-            Dimension::Data(_) => todo!("FIELDS"),
-            Dimension::Axis(axis) => LocalDimension {
-                origin: (owned.lo[axis] - buffer.layout.grid.lo[axis]) as usize,
-                extent: owned.extent()[axis] as usize,
-                stride: buffer.strides[axis] as usize,
-            },
-            Dimension::Time => LocalDimension {
-                origin: 0,
-                extent: buffer.spec.steps.unwrap_or(0) as usize,
-                stride: buffer.step_stride as usize,
-            },
-            Dimension::Points(_) => LocalDimension {
-                origin: 0,
-                extent: buffer.spec.points.unwrap_or(0),
-                stride: buffer.point_stride as usize,
-            },
-        })
+        let field = &self.site.program().fields[field];
+        // Only some ranks have the one index of a flat axis.
+        let is_held = Axis::all().all(|axis| !field.flat_axes[axis] || owned.extent()[axis] > 0);
+        field
+            .dimensions
+            .iter()
+            .map(move |dimension| match *dimension {
+                Dimension::Data(axis) => LocalDimension {
+                    origin: 0,
+                    extent: axis.size as usize,
+                    stride: buffer.data_stride(axis) as usize,
+                },
+                Dimension::Axis(axis) => LocalDimension {
+                    origin: (owned.lo[axis] - buffer.layout.grid.lo[axis]) as usize,
+                    extent: if is_held {
+                        owned.extent()[axis] as usize
+                    } else {
+                        0
+                    },
+                    stride: buffer.strides[axis] as usize,
+                },
+                Dimension::Time => LocalDimension {
+                    origin: 0,
+                    extent: buffer.spec.steps.unwrap_or(0) as usize,
+                    stride: buffer.step_stride as usize,
+                },
+                Dimension::Points(_) => LocalDimension {
+                    origin: 0,
+                    extent: buffer.spec.points.unwrap_or(0),
+                    stride: buffer.point_stride as usize,
+                },
+            })
     }
 
     /// The shape and the first element of a view of this process's part of a field.
@@ -150,12 +166,12 @@ impl State {
         &self,
         field: FieldId,
         buffer: &Buffer,
-        precision: Precision,
+        element: TypeId,
     ) -> (StrideShape<IxDyn>, *mut u8) {
         assert_eq!(
-            precision,
-            self.site.program().precision,
-            "a field is viewed in its own precision"
+            element,
+            with_stored!(buffer.layout.element, Held => TypeId::of::<Held>()),
+            "a field is viewed in its own type"
         );
         let mut extents = Vec::new();
         let mut strides = Vec::new();

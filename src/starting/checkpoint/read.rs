@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{Declared, PointSetId, Real, ScalarId, is_hidden};
+use stencilc_compiler::program::{Declared, PointSetId, ScalarId, is_hidden};
+use stencilc_files::element::Stored;
 use stencilc_files::npy::BUFFER_BYTES;
-use stencilc_files::npz;
+use stencilc_files::{npz, with_stored};
 
 use super::members::{CONVERGED, END_STEP, FIRST_STEP, FORMAT, PROGRAM, STEP, VERSION};
 use crate::program::identity::{first_difference, identity};
@@ -97,7 +98,7 @@ impl Checkpoint {
 
         let mut given = Vec::new();
         for fields in stored {
-            with_element!(checked.precision(), T => self.read_fields::<T>(&mut sim, &fields))
+            with_stored!(checked.element_of(fields.ids.start), T => self.read_fields::<T>(&mut sim, &fields))
                 .map_err(|cause| self.refusal(format!("`{}` is damaged: {cause}", fields.name)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
@@ -142,7 +143,7 @@ impl Checkpoint {
         Simulation::allocate(program, setup)
     }
 
-    fn read_fields<T: Real>(&mut self, sim: &mut Simulation, fields: &Fields) -> io::Result<()> {
+    fn read_fields<T: Stored>(&mut self, sim: &mut Simulation, fields: &Fields) -> io::Result<()> {
         let Some(ranks) = sim.checked().ranks() else {
             return self
                 .archive

@@ -3,16 +3,19 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use stencilc_compiler::program::{PointSetId, Real, is_hidden};
-use stencilc_files::atomic::Survives;
-use stencilc_files::npz;
-use stencilc_files::slabs::{Slabs, Stacked};
+use stencilc_compiler::program::{PointSetId, is_hidden};
+use stencilc_files::atomic::{self, Survives};
+use stencilc_files::element::Stored;
+use stencilc_files::slabs::Stacked;
+use stencilc_files::{npz, with_stored};
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::guard::ReasonToKeep;
 use super::members::{CONVERGED, END_STEP, FIRST_STEP, FORMAT, PROGRAM, STEP, VERSION};
 use crate::program::identity::identity;
+use crate::program::names::Fields;
 use crate::program::shapes::rows_of;
+use crate::saving::writing::gathered;
 use crate::{Error, ErrorKind, Result, Simulation};
 
 type Archive<'a> = npz::Writer<&'a mut dyn Write>;
@@ -37,21 +40,27 @@ impl Simulation {
 
     /// Replaces whatever `path` holds.
     pub(crate) fn write_checkpoint(&self, path: &Path) -> Result<()> {
-        with_element!(self.checked().precision(), T => self.write_checkpoint_in::<T>(path))
-    }
-
-    fn write_checkpoint_in<T: Real>(&self, path: &Path) -> Result<()> {
-        let mut parts = Vec::new();
-        for field in self.stored_fields() {
-            parts.push(self.part(field, self.state.peek::<T>(field)));
+        let mut stored = self.checked().all_fields();
+        // All items of a list are stored, or none.
+        stored.retain(|fields| self.is_stored(fields.ids.start));
+        let mut remaining = stored.iter();
+        let mut written = Ok(());
+        if self.is_first_rank() {
+            written = atomic::replace(path, Survives::PowerCut, |file| {
+                let mut archive = Archive::new(file);
+                self.write_steps_and_points(&mut archive)?;
+                for fields in &mut remaining {
+                    self.write_fields(fields, Some(&mut archive))?;
+                }
+                self.write_scalars_and_records(&mut archive)?;
+                archive.finish()
+            });
         }
-        self.write_file(path, Survives::PowerCut, &parts, &|file, arrays| {
-            let mut archive = Archive::new(file);
-            self.write_steps_and_points(&mut archive)?;
-            self.write_fields(&mut archive, arrays)?;
-            self.write_scalars_and_records(&mut archive)?;
-            archive.finish()
-        })
+        // The other ranks offer their part of each, even after rank 0 has failed.
+        for fields in remaining {
+            written = written.and(self.write_fields(fields, None));
+        }
+        self.agree_on_write(path, written)
     }
 
     fn write_steps_and_points(&self, archive: &mut Archive) -> io::Result<()> {
@@ -72,21 +81,28 @@ impl Simulation {
         Ok(())
     }
 
-    /// `arrays` has one for each stored field.
-    fn write_fields<T: Real>(
+    /// All ranks call this together. Only rank 0 may have the `archive`.
+    fn write_fields(&self, fields: &Fields, archive: Option<&mut Archive>) -> io::Result<()> {
+        with_stored!(self.checked().element_of(fields.ids.start), T => self.write_fields_of::<T>(fields, archive))
+    }
+
+    fn write_fields_of<T: Stored>(
         &self,
-        archive: &mut Archive,
-        mut arrays: &[&dyn Slabs<T>],
+        fields: &Fields,
+        mut archive: Option<&mut Archive>,
     ) -> io::Result<()> {
-        for fields in self.checked().all_fields() {
-            // All items of a list are stored, or none.
-            if self.is_stored(fields.ids.start) {
-                let (items, rest) = arrays.split_at(fields.ids.len());
-                archive.array(fields.name, Stacked::new(items, fields.is_list))?;
-                arrays = rest;
-            }
+        let mut parts = Vec::new();
+        for field in fields.ids.clone() {
+            parts.push(self.part(field, self.state.peek::<T>(field)));
         }
-        Ok(())
+        gathered(
+            self.checked().ranks(),
+            &parts,
+            &mut |items| match &mut archive {
+                Some(archive) => archive.array(fields.name, Stacked::new(items, fields.is_list)),
+                None => Ok(()),
+            },
+        )
     }
 
     fn write_scalars_and_records(&self, archive: &mut Archive) -> io::Result<()> {

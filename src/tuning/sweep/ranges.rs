@@ -96,21 +96,22 @@ impl Checked {
 
 /// Counts the buffers of the grid's full size, in the segment that has the most.
 fn bytes_per_point(compiled: &Compiled) -> usize {
-    let mut most_buffers = 1;
+    let mut most_bytes = compiled.program.precision.bytes();
     for segment in &compiled.segments {
         let schedule = &segment.schedule;
-        let mut buffers = 0;
+        let mut bytes = 0;
         for buffer in schedule.buffers.values() {
+            let class = &schedule.ghosts[buffer.ghosts];
             if buffer.is_used
                 && buffer.axes == compiled.layout().axes
-                && schedule.ghosts[buffer.ghosts].span == compiled.program.grid.region()
+                && class.span == compiled.program.grid.region()
             {
-                buffers += 1;
+                bytes += class.layers.data_count() * class.element.bytes();
             }
         }
-        most_buffers = most_buffers.max(buffers);
+        most_bytes = most_bytes.max(bytes);
     }
-    most_buffers * compiled.program.precision.bytes()
+    most_bytes
 }
 
 /// Values that rise in equal ratios up to `top`, from the one whose largest extent is `least`. Extents below that,

@@ -5,9 +5,8 @@
 
 use std::io;
 
-use stencilc_compiler::program::Real;
-
 use crate::dtype::{Dtype, NumberKind};
+use crate::element::{Stored, number_bytes};
 use crate::refusal::{invalid, not_real};
 
 const INTEGER: u8 = 0;
@@ -160,11 +159,11 @@ impl ElementType {
     }
 
     pub fn bytes(self) -> usize {
-        self.dtype.bytes << usize::from(self.is_complex)
+        number_bytes(self.dtype.bytes, self.is_complex)
     }
 
     /// Converts one real number of `raw` for each of `out`.
-    pub fn decode<T: Real>(self, raw: &[u8], out: &mut [T]) {
+    pub fn decode<T: Stored>(self, raw: &[u8], out: &mut [T]) {
         let words = raw
             .chunks_exact(self.dtype.bytes)
             .map(|bytes| self.word(bytes));
@@ -193,7 +192,7 @@ impl ElementType {
             } => {
                 for (word, out) in words.zip(out) {
                     let magnitude = magnitude(word, exponent, fraction, bias);
-                    *out = T::round_from(if sign.of(word) == 1 {
+                    *out = T::rounded(if sign.of(word) == 1 {
                         -magnitude
                     } else {
                         magnitude

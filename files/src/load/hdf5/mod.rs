@@ -17,7 +17,7 @@ use std::fs::File;
 use std::io;
 
 use hdf5_reader::{Dataset, Datatype, VarLenKind};
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 
 use self::container::Container;
 pub use self::container::is_hdf5;
@@ -26,6 +26,7 @@ use self::values::DatasetValues;
 use super::conventions::{self, Conventions};
 use super::members::MemberKey;
 use crate::destination::Destination;
+use crate::element::Stored;
 
 pub struct Array {
     values: DatasetValues,
@@ -71,7 +72,7 @@ impl Array {
         self.values.element.is_complex
     }
 
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &mut self,
         part: Option<Part>,
         destination: &mut dyn Destination<T>,

@@ -9,7 +9,7 @@ use hdf5_reader::messages::dataspace::{DataspaceMessage, DataspaceType};
 use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::DataLayout;
 use ndarray::{ArrayViewD, ShapeBuilder, Slice, aview_mut1};
-use stencilc_compiler::program::{Part, Real};
+use stencilc_compiler::program::Part;
 
 use super::chunks::{ChunkLayout, known_filters};
 use super::container::{Container, unreadable};
@@ -17,6 +17,7 @@ use super::element::ElementType;
 use super::header::has_plain_edge_chunks;
 use super::object::Object;
 use crate::destination::{Destination, for_each_box};
+use crate::element::Stored;
 use crate::load::blocks::{for_each_block, held_box, put_block};
 use crate::load::conventions::Conventions;
 use crate::npy::{BUFFER_BYTES, Header};
@@ -147,7 +148,7 @@ impl DatasetValues {
     }
 
     /// `shape` is the dataset's. NetCDF may give a dataset in chunks a larger one.
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &self,
         shape: &[usize],
         destination: &mut dyn Destination<T>,
@@ -179,7 +180,7 @@ impl DatasetValues {
         }
     }
 
-    fn decode<T: Real>(&self, raw: &[u8], values: &mut Vec<T>) {
+    fn decode<T: Stored>(&self, raw: &[u8], values: &mut Vec<T>) {
         values.resize(raw.len() / self.element.bytes(), T::default());
         if self.element.is_complex {
             let mut parts = raw.to_vec();
@@ -201,7 +202,7 @@ impl DatasetValues {
     }
 
     /// Gives every element the value of one that was never written.
-    fn fill<T: Real>(
+    fn fill<T: Stored>(
         &self,
         shape: &[usize],
         destination: &mut dyn Destination<T>,
@@ -212,7 +213,7 @@ impl DatasetValues {
             .as_ref()
             .is_some_and(Conventions::masks_unwritten)
         {
-            value.push(T::round_from(f64::NAN));
+            value.push(T::rounded(f64::NAN));
         } else {
             let mut raw = self.fill.clone();
             raw.resize(self.element.bytes(), 0);
@@ -225,7 +226,7 @@ impl DatasetValues {
     }
 
     /// `read` gives a range of the bytes of all elements, which are in C order.
-    fn read_dense<T: Real>(
+    fn read_dense<T: Stored>(
         &self,
         shape: &[usize],
         destination: &mut dyn Destination<T>,
@@ -254,7 +255,7 @@ impl DatasetValues {
         })
     }
 
-    fn read_chunks<T: Real>(
+    fn read_chunks<T: Stored>(
         &self,
         chunks: &ChunkLayout,
         shape: &[usize],

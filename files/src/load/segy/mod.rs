@@ -8,11 +8,11 @@ use std::io;
 use std::sync::OnceLock;
 
 use ndarray::{ArrayView2, ArrayViewMut2, ArrayViewMutD, Axis, Dimension, s};
-use stencilc_compiler::program::Real;
 
 use self::geometry::SurveyGeometry;
 use self::layout::{TraceLayout, number, read_at};
 use crate::destination::{Destination, for_each_box};
+use crate::element::Stored;
 use crate::fit::{Wanted, describe};
 use crate::refusal::invalid;
 use crate::segy::trace;
@@ -94,7 +94,7 @@ impl Traces {
         Ok(shape)
     }
 
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &self,
         wanted: &Wanted,
         shape: &[usize],
@@ -129,7 +129,7 @@ struct TraceReader<'a, T> {
     has_checked_lengths: bool,
 }
 
-impl<T: Real> TraceReader<'_, T> {
+impl<T: Stored> TraceReader<'_, T> {
     /// Fills `view`, the box at `origin` of an array of this `shape`, whose samples run along `axis`.
     fn read_box(
         &mut self,

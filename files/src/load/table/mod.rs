@@ -11,13 +11,12 @@ use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 
-use stencilc_compiler::program::Real;
-
 use self::lines::{Splitter, for_each_line};
 use self::rows::RowChoice;
 use self::sample::LineSample;
 use self::scan::{QUOTED_CHARACTERS, Scan};
 use crate::destination::{Destination, put_row};
+use crate::element::Stored;
 use crate::fit::Wanted;
 use crate::refusal::invalid;
 
@@ -115,7 +114,7 @@ impl Table {
         Ok(vec![cells.rows.count(cells.scan), cells.columns.len()])
     }
 
-    pub fn read<T: Real>(
+    pub fn read<T: Stored>(
         &self,
         wanted: &Wanted,
         destination: &mut dyn Destination<T>,

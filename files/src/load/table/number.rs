@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::ElementType;
+
+use crate::element::Stored;
 
 /// What stands before the fraction. The other mark may group thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,11 +18,11 @@ pub fn is_number(cell: &str) -> bool {
         || parse::<f64>(cell, DecimalMark::Comma).is_some()
 }
 
-/// Rounds once.
-pub fn parse<T: Real>(cell: &str, mark: DecimalMark) -> Option<T> {
-    match T::PRECISION {
-        Precision::F32 => parse_as::<f32>(cell, mark).map(|value| T::with_bits(value.bits())),
-        Precision::F64 => parse_as::<f64>(cell, mark).map(T::round_from),
+/// Rounds once to f32 or f64, and from f64 to the other types.
+pub fn parse<T: Stored>(cell: &str, mark: DecimalMark) -> Option<T> {
+    match T::TYPE {
+        ElementType::F32 => parse_as::<f32>(cell, mark).map(|value| T::of_bits(value.as_bits())),
+        _ => parse_as::<f64>(cell, mark).map(T::rounded),
     }
 }
 

@@ -11,6 +11,9 @@ pub const MAGIC: &[u8; 3] = b"CDF";
 const DIMENSIONS: u32 = 10;
 const VARIABLES: u32 = 11;
 const ATTRIBUTES: u32 = 12;
+pub const NC_BYTE: u32 = 1;
+const NC_CHAR: u32 = 2;
+pub const NC_SHORT: u32 = 3;
 pub const NC_INT: u32 = 4;
 pub const NC_FLOAT: u32 = 5;
 pub const NC_DOUBLE: u32 = 6;
@@ -43,6 +46,19 @@ pub struct Attribute {
     bytes: Vec<u8>,
 }
 
+impl Attribute {
+    pub fn text(name: &str, text: &str) -> Attribute {
+        let mut bytes = text.as_bytes().to_vec();
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+        Attribute {
+            name: name.to_owned(),
+            kind: NC_CHAR,
+            count: text.len() as u64,
+            bytes,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Variable {
     pub name: String,
@@ -59,8 +75,8 @@ pub fn damaged() -> io::Error {
 
 fn bytes_of_kind(kind: u32) -> io::Result<u64> {
     match kind {
-        1 | 2 | 7 => Ok(1),
-        3 | 8 => Ok(2),
+        NC_BYTE | NC_CHAR | 7 => Ok(1),
+        NC_SHORT | 8 => Ok(2),
         NC_INT | NC_FLOAT | 9 => Ok(4),
         NC_DOUBLE | 10 | 11 => Ok(8),
         _ => Err(damaged()),

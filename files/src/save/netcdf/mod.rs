@@ -12,15 +12,18 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::ElementType;
 
 use self::existing::{Existing, Stamp, stamp_of};
-use self::header::{Dimension, Header, MAGIC, NC_DOUBLE, NC_FLOAT, NC_INT, Variable};
+use self::header::{
+    Attribute, Dimension, Header, MAGIC, NC_BYTE, NC_DOUBLE, NC_FLOAT, NC_INT, NC_SHORT, Variable,
+};
 use super::arrangement::{Arrangement, Contents, NewDimension};
 use super::history::History;
 use super::labels::ArrayDescription;
 use crate::atomic::{self, StagedFile};
-use crate::npy::{BUFFER_BYTES, write_big_endian};
+use crate::element::{Stored, without_halves};
+use crate::npy::{BUFFER_BYTES, ByteOrder, write_as};
 use crate::refusal::{invalid, other_frames};
 use crate::slabs::Slabs;
 
@@ -63,11 +66,21 @@ impl StagedNetCdf {
     }
 }
 
-fn kind_of(precision: Precision) -> u32 {
-    if precision == Precision::F32 {
-        NC_FLOAT
-    } else {
-        NC_DOUBLE
+fn kind_of(element: ElementType) -> u32 {
+    match element {
+        ElementType::U8 => NC_BYTE,
+        ElementType::I16 => NC_SHORT,
+        ElementType::F16 | ElementType::Bf16 | ElementType::F32 => NC_FLOAT,
+        ElementType::F64 => NC_DOUBLE,
+    }
+}
+
+/// The format's bytes have a sign, and one of its shorts marks a missing value, unless an attribute says otherwise.
+fn attributes_of(element: ElementType) -> Vec<Attribute> {
+    match element {
+        ElementType::U8 => vec![Attribute::text("_Unsigned", "true")],
+        ElementType::I16 => vec![Attribute::text("_NoFill", "true")],
+        _ => Vec::new(),
     }
 }
 
@@ -173,7 +186,7 @@ impl Writer {
         let mut kinds = names
             .iter()
             .zip(arrays)
-            .map(|(name, array)| has_kind(name, kind_of(array.precision)));
+            .map(|(name, array)| has_kind(name, kind_of(array.element)));
         if !has_kind(time, NC_DOUBLE) || !kinds.all(|is_alike| is_alike) {
             return Err(other_frames());
         }
@@ -247,10 +260,12 @@ impl Writer {
         }
     }
 
-    pub fn write<T: Real>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
+    pub fn write<T: Stored>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
         self.seek_to(&self.names[array])?;
         let mut writer = BufWriter::with_capacity(BUFFER_BYTES, &self.file);
-        values.for_each_slab(&mut |slab| write_big_endian(&mut writer, slab))?;
+        values.for_each_slab(&mut |slab| {
+            write_as(&mut writer, slab, without_halves, ByteOrder::Big)
+        })?;
         writer.flush()
     }
 
@@ -341,8 +356,8 @@ fn merged_header(
         header.variables.push(Variable {
             name: array.labels.variable(),
             dimensions: dimensions.clone(),
-            attributes: Vec::new(),
-            kind: kind_of(array.precision),
+            attributes: attributes_of(array.element),
+            kind: kind_of(array.element),
             offset: 0,
         });
     }

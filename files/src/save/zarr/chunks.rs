@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use stencilc_compiler::program::Real;
-
+use crate::element::Stored;
 use crate::slabs::Slabs;
 use crate::{atomic, npy};
 
@@ -116,7 +115,7 @@ impl Chunks {
         atomic::close(file)
     }
 
-    pub fn write_all<T: Real>(&self, values: &dyn Slabs<T>) -> io::Result<()> {
+    pub fn write_all<T: Stored>(&self, values: &dyn Slabs<T>) -> io::Result<()> {
         let mut cutter = ChunkCutter {
             chunks: self,
             next: 0,

@@ -6,8 +6,8 @@ use std::cmp::Ordering;
 use std::io;
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
-use stencilc_compiler::program::Real;
-use stencilc_files::npy;
+use stencilc_files::element::Stored;
+
 use stencilc_files::slabs::Slabs;
 
 use super::part::{ArrayPart, Bounds, NO_BOX, decode, encode, extent};
@@ -75,7 +75,7 @@ struct SpreadArray<'a, 'b, T> {
     givers: Vec<Option<Bounds>>,
 }
 
-impl<T: Real> SpreadArray<'_, '_, T> {
+impl<T: Stored> SpreadArray<'_, '_, T> {
     /// What a rank gives of a slab.
     fn share(&self, rank: usize, slab: &Bounds) -> Option<Bounds> {
         overlap(self.givers[rank].as_ref()?, slab)
@@ -92,7 +92,9 @@ impl<T: Real> SpreadArray<'_, '_, T> {
     fn give(&self, slab: &Bounds) {
         if let Some(share) = self.share(self.cluster.rank(), slab) {
             let mut bytes = Vec::new();
-            npy::write_data(&mut bytes, self.values_of(&share)).expect("a vector takes any bytes");
+            self.values_of(&share).iter().for_each(|value| {
+                bytes.extend_from_slice(&value.as_bits().to_le_bytes()[..size_of::<T>()])
+            });
             self.cluster
                 .exchange(&[Message { rank: 0, bytes }], &mut [], &mut || ());
         }
@@ -135,13 +137,13 @@ impl<T: Real> SpreadArray<'_, '_, T> {
 }
 
 /// From its bytes, the lowest first.
-fn element<T: Real>(bytes: &[u8]) -> T {
+fn element<T: Stored>(bytes: &[u8]) -> T {
     let mut word = [0; 8];
     word[..size_of::<T>()].copy_from_slice(bytes);
-    T::with_bits(u64::from_le_bytes(word))
+    T::of_bits(u64::from_le_bytes(word))
 }
 
-impl<T: Real> Slabs<T> for SpreadArray<'_, '_, T> {
+impl<T: Stored> Slabs<T> for SpreadArray<'_, '_, T> {
     fn shape(&self) -> &[usize] {
         &self.part.shape
     }
@@ -158,7 +160,7 @@ impl<T: Real> Slabs<T> for SpreadArray<'_, '_, T> {
 }
 
 /// Rank 0 calls `read` with each whole array, and the others send it what it asks for. Only rank 0 has a result.
-pub fn through_first<T: Real, R>(
+pub fn through_first<T: Stored, R>(
     cluster: &dyn Cluster,
     parts: &[ArrayPart<T>],
     read: impl FnOnce(&[&dyn Slabs<T>]) -> R,

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use ndarray::{ArrayViewD, Axis, Slice};
+use stencilc_compiler::program::MAX_DATA_AXES;
 use stencilc_compiler::region::AXES;
 
 use crate::cluster::Cluster;
 
-/// The grid's axes, `t` and a point set.
-const MAX_DIMENSIONS: usize = AXES + 2;
+/// The grid's axes, the data axes, `t`, a point set and the items of a record.
+const MAX_DIMENSIONS: usize = AXES + MAX_DATA_AXES + 3;
 
 /// The words in which a box is sent: one to name its array, and two for each dimension.
 const WORDS: usize = 1 + 2 * MAX_DIMENSIONS;

@@ -10,10 +10,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::{Axis, s};
-use stencilc_compiler::program::{Precision, Real};
-use stencilc_files::atomic;
+use stencilc_compiler::program::ElementType;
+use stencilc_files::element::Stored;
 use stencilc_files::save::ArrayDescription;
 use stencilc_files::save::zarr::Chunks;
+use stencilc_files::{atomic, npy};
 
 use super::part::{ArrayPart, Bounds};
 use crate::cluster::{Cluster, Message, broadcast, first_failure, on_any_rank};
@@ -28,7 +29,7 @@ const STRIPE_BYTES: usize = if cfg!(debug_assertions) {
 /// Writes a `header` into the empty file that rank 0 names, and then `parts`, which are of one size, end to end.
 ///
 /// Gives false, with nothing written, if there is no such file or some rank cannot open it.
-pub fn write_npy<T: Real>(
+pub fn write_npy<T: Stored>(
     cluster: &dyn Cluster,
     header: &[u8],
     parts: &[ArrayPart<T>],
@@ -39,7 +40,7 @@ pub fn write_npy<T: Real>(
 }
 
 /// As [`write_npy`], into the `chunks` that rank 0 has.
-pub fn write_chunks<T: Real>(
+pub fn write_chunks<T: Stored>(
     cluster: &dyn Cluster,
     described: &ArrayDescription,
     parts: &[ArrayPart<T>],
@@ -61,7 +62,7 @@ fn write_stripes(mut array: StripedArray, header: &[u8], file: Option<&Path>) ->
 
     array.header = header.to_vec();
     let part_size: usize = array.part_shape.iter().product();
-    let data_bytes = array.givers.len() * part_size * array.precision.bytes();
+    let data_bytes = array.givers.len() * part_size * array.element.bytes();
     let stripes = Stripes::new(array.header.len() + data_bytes, cluster.size());
     let mut written = Ok(());
     for round in 0..stripes.rounds {
@@ -147,7 +148,8 @@ impl Stripes {
 /// The bytes of a file, as the ranks hold them: a header, and then parts of one shape, end to end.
 struct StripedArray<'a> {
     cluster: &'a dyn Cluster,
-    precision: Precision,
+    /// As the file has it.
+    element: ElementType,
     /// A whole number of elements long.
     header: Vec<u8>,
     /// The whole shape of each part.
@@ -169,7 +171,7 @@ struct RowPiece {
     length: usize,
 }
 
-fn pack<T: Real>(part: &ArrayPart<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
+fn pack<T: Stored>(part: &ArrayPart<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
     let mut row = part.values.as_ref().expect("a giver has values").view();
     let mut at = piece.in_box;
     while row.ndim() > 1 {
@@ -178,21 +180,27 @@ fn pack<T: Real>(part: &ArrayPart<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
         at %= layer_size;
     }
     let row = row.rows().into_iter().next().expect("the box is not empty");
+    let saved = npy::saved_type(T::TYPE);
     for value in row.slice(s![at..at + piece.length]) {
-        bytes.extend_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
+        let bits = if saved == T::TYPE {
+            value.as_bits()
+        } else {
+            saved.encode(value.widened())
+        };
+        bytes.extend_from_slice(&bits.to_le_bytes()[..saved.bytes()]);
     }
 }
 
 impl<'a> StripedArray<'a> {
     /// It has no header yet.
-    fn new<T: Real>(
+    fn new<T: Stored>(
         cluster: &'a dyn Cluster,
         parts: &'a [ArrayPart<T>],
         pack: &'a dyn Fn(&RowPiece, &mut Vec<u8>),
     ) -> StripedArray<'a> {
         StripedArray {
             cluster,
-            precision: T::PRECISION,
+            element: npy::saved_type(T::TYPE),
             header: Vec::new(),
             part_shape: parts.first().map_or(&[], |part| &part.shape),
             givers: parts.iter().map(|part| part.givers(cluster)).collect(),
@@ -202,7 +210,7 @@ impl<'a> StripedArray<'a> {
 
     /// The bytes of this rank's stripe. `stripe_of` gives each rank's, as a range of the file.
     fn assemble(&self, stripe_of: &dyn Fn(usize) -> Range<usize>) -> Vec<u8> {
-        let element_bytes = self.precision.bytes();
+        let element_bytes = self.element.bytes();
         let me = self.cluster.rank();
         let stripe = stripe_of(me);
         let mut sends = Vec::new();
@@ -252,7 +260,7 @@ impl<'a> StripedArray<'a> {
     /// A box and the array are both in C order. So the box's elements in a range of the array follow each other in the
     /// box, and counting those before each end of the range finds them.
     fn for_each_piece(&self, rank: usize, stripe: Range<usize>, mut visit: impl FnMut(RowPiece)) {
-        let element_bytes = self.precision.bytes();
+        let element_bytes = self.element.bytes();
         let element_at = |byte: usize| byte.saturating_sub(self.header.len()) / element_bytes;
         let elements = element_at(stripe.start)..element_at(stripe.end);
         let shape = self.part_shape;

@@ -6,7 +6,7 @@ use stencilc_compiler::program::random::{absorb, mix};
 use stencilc_compiler::program::{Function, Grid};
 use stencilc_compiler::region::{AXES, Point, X};
 
-use crate::storage::LayerIndex;
+use super::layer::StartLayer;
 
 /// In `[0, 1)`, and exact in both precisions.
 pub fn uniform(bits: u64) -> f64 {
@@ -23,9 +23,9 @@ pub fn normal(bits: u64) -> f64 {
 
 /// The random bits of a piece of a row.
 ///
-/// A point's bits are a hash of the seed, the step, the index in its point set, and its coordinates in the order of
-/// the declared axes. So they depend on neither the plan nor the contiguous axis. Saved runs rely on these numbers,
-/// which must never change.
+/// A point's bits are a hash of the seed, the step, the index in its point set, that on each data axis, and its
+/// coordinates in the order of the declared axes. So they depend on neither the plan nor the contiguous axis. Saved
+/// runs rely on these numbers, which must never change.
 pub struct RandomRow {
     /// The hash of all that comes before the coordinate along the row.
     prefix: u64,
@@ -36,7 +36,7 @@ pub struct RandomRow {
 }
 
 impl RandomRow {
-    pub fn new(seed: u64, layer: LayerIndex, start: Point, grid: &Grid) -> RandomRow {
+    pub fn new(seed: u64, layer: &StartLayer, start: Point, grid: &Grid) -> RandomRow {
         let order = grid.declared_order();
         let coordinates = order.map(|axis| start[axis] as u64);
         let along = order
@@ -44,6 +44,9 @@ impl RandomRow {
             .position(|&axis| axis == X)
             .expect("the order has every axis");
         let mut prefix = absorb(absorb(mix(seed), layer.step), layer.point as u64);
+        for (_, index) in layer.data.entries() {
+            prefix = absorb(prefix, index.into());
+        }
         for &coordinate in &coordinates[..along] {
             prefix = absorb(prefix, coordinate);
         }

@@ -1,4 +1,4 @@
-//! The points of other ranks that a start value reads at an offset, at a fixed coordinate or in another span.
+//! The points of other ranks that a start value reads at an offset, at a fixed or computed index, or in another span.
 //!
 //! They may lie anywhere, so they are fetched as copies and take no room in the layout's halos. Each rank tells all
 //! which boxes it wants. Both ends of a message can then work out what it holds, and it carries nothing but values.
@@ -8,7 +8,7 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::dot;
 use stencilc_compiler::program::{Beyond, Boundary, FieldId, Formula, Offsets};
-use stencilc_compiler::region::{AXES, Axis, Point, Region, X, by_axis};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, by_axis};
 
 use crate::cluster::{Cluster, Message};
 use crate::executor::site::Site;
@@ -19,18 +19,26 @@ pub struct RemotePoints {
     copies: Vec<BoxCopy>,
 }
 
-/// A box of one layer of a field.
-#[derive(Clone, Copy)]
-struct LayerBox {
+/// A box of a field, in all its layers of some steps.
+struct LayersBox {
     field: FieldId,
-    layer: LayerIndex,
     region: Region,
+    /// `0..1` unless the field is over `t`.
+    steps: Range<u64>,
 }
 
 struct BoxCopy {
-    of: LayerBox,
-    /// In C order.
+    of: LayersBox,
+    /// In C order, with the layers first.
     values: Vec<f64>,
+}
+
+/// A read of a field that may leave this rank's points.
+struct FarRead {
+    field: FieldId,
+    /// It reaches from here to `greatest`. Those differ for a lookup.
+    least: Offsets,
+    greatest: Offsets,
 }
 
 /// A box of a field that a rank reads and does not own.
@@ -58,16 +66,11 @@ impl RemotePoints {
         regions: &[Region],
         steps: Range<u64>,
     ) -> RemotePoints {
-        let Some(cluster) = site.sharers() else {
+        // A rank without a part of the grid still computes what is off it.
+        let Some(cluster) = site.cluster.as_deref() else {
             return RemotePoints::default();
         };
-        let mut far_reads = Vec::new();
-        for (version, offsets) in formula.reads() {
-            let field = version.start_field();
-            if offsets != Offsets::NONE || !is_at_hand(fields[field], span) {
-                far_reads.push((field, offsets));
-            }
-        }
+        let far_reads = far_reads(formula, span, fields);
         if far_reads.is_empty() {
             return RemotePoints::default();
         }
@@ -86,7 +89,7 @@ impl RemotePoints {
             }
             let taken = owned_boxes(site, &wanted[me], rank, fields, &steps);
             if !taken.is_empty() {
-                let points: usize = taken.iter().map(LayerBox::points).sum();
+                let points: usize = taken.iter().map(|of| of.value_count(fields)).sum();
                 let bytes = vec![0; points * size_of::<f64>()];
                 receives.push(Message { rank, bytes });
                 incoming.push(taken);
@@ -99,7 +102,7 @@ impl RemotePoints {
             let (words, _) = message.bytes.as_chunks();
             let mut values = words.iter().map(|&word| f64::from_le_bytes(word));
             for of in boxes {
-                let values = values.by_ref().take(of.points()).collect();
+                let values = values.by_ref().take(of.value_count(fields)).collect();
                 copies.push(BoxCopy { of, values });
             }
         }
@@ -112,54 +115,83 @@ impl RemotePoints {
     /// `buffer` is the field's, and nothing writes it meanwhile.
     pub unsafe fn read(
         &self,
-        site: &Site,
         field: FieldId,
         buffer: &Buffer,
         layer: LayerIndex,
         at: Point,
     ) -> f64 {
-        if !site.is_idle() && buffer.owned().holds(at) {
+        if buffer.owned().holds(at) {
             // SAFETY: the point was just checked, and the caller keeps writers away.
             return unsafe { buffer.untyped_layer(HOME, layer).read(at) };
         }
-        let layer = LayerIndex {
-            step: buffer.spec.steps.map_or(0, |_| layer.step),
-            point: buffer.spec.points.map_or(0, |_| layer.point),
-        };
-        for BoxCopy { of, values } in &self.copies {
-            if of.field == field && of.layer == layer && of.region.holds(at) {
-                let [_, rows, width] = of.region.extent();
-                let in_the_box = by_axis(|axis| at[axis] - of.region.lo[axis]);
-                return values[dot(in_the_box, [rows * width, width, 1]) as usize];
-            }
-        }
-        // A rank without a part of the grid has fetched nothing, and no one uses what it computes.
-        f64::NAN
+        let holds_it = |copy: &&BoxCopy| copy.of.field == field && copy.of.region.holds(at);
+        let BoxCopy { of, values } = self.copies.iter().find(holds_it).expect("it was fetched");
+        let earlier_steps = buffer.spec.steps.map_or(0, |_| layer.step - of.steps.start);
+        let earlier_layers = earlier_steps as usize * buffer.layer_count + layer.point;
+        let [_, rows, width] = of.region.extent();
+        let in_the_box = by_axis(|axis| at[axis] - of.region.lo[axis]);
+        let in_the_layer = dot(in_the_box, [rows * width, width, 1]) as usize;
+        values[earlier_layers * of.region.volume() as usize + in_the_layer]
     }
 }
 
-impl LayerBox {
-    fn points(&self) -> usize {
-        self.region.volume() as usize
+impl LayersBox {
+    fn value_count(&self, fields: &[&Buffer]) -> usize {
+        let layers = (self.steps.end - self.steps.start) as usize * fields[self.field].layer_count;
+        layers * self.region.volume() as usize
     }
+}
+
+/// Those of a formula of this span.
+fn far_reads(formula: &Formula, span: Region, fields: &[&Buffer]) -> Vec<FarRead> {
+    let mut reads = Vec::new();
+    for (version, offsets) in formula.leaves().filter_map(|leaf| formula.read(leaf)) {
+        let field = version.start_field();
+        if offsets != Offsets::NONE || !is_at_hand(fields[field], span) {
+            reads.push(FarRead {
+                field,
+                least: offsets,
+                greatest: offsets,
+            });
+        }
+    }
+    for (version, lookup) in formula.lookups() {
+        reads.push(FarRead {
+            field: version.start_field(),
+            least: lookup.least(),
+            greatest: lookup.greatest(),
+        });
+    }
+    reads.retain(|read| fields[read.field].spec.axes.contains(&true));
+    reads
 }
 
 /// What this rank lacks for these reads of fields on `regions`.
 fn wanted_boxes(
     site: &Site,
-    reads: &[(FieldId, Offsets)],
+    reads: &[FarRead],
     fields: &[&Buffer],
     regions: &[Region],
 ) -> Vec<WantedBox> {
     let mut wanted = Vec::new();
-    for &(field, offsets) in reads {
+    for &FarRead {
+        field,
+        least,
+        greatest,
+    } in reads
+    {
         let buffer = fields[field];
         let boundary = &site.program().fields[field].boundary;
         for region in regions.iter().filter(|region| !region.is_empty()) {
-            let reached = buffer.project(offsets.reach(region));
+            let reached = buffer.project(least.reach(region).hull(&greatest.reach(region)));
             for source in source_boxes(&reached, boundary, &buffer.layout.grid) {
                 for region in source.without(&buffer.owned()) {
-                    wanted.push(WantedBox { field, region });
+                    // The neighbours of an interpolation all reach the same box.
+                    let holds_it =
+                        |other: &WantedBox| other.field == field && other.region.contains(&region);
+                    if !wanted.iter().any(holds_it) {
+                        wanted.push(WantedBox { field, region });
+                    }
                 }
             }
         }
@@ -247,7 +279,7 @@ fn owned_boxes(
     owner: usize,
     fields: &[&Buffer],
     steps: &Range<u64>,
-) -> Vec<LayerBox> {
+) -> Vec<LayersBox> {
     let shares = &site.compiled().shares;
     let mut boxes = Vec::new();
     if owner >= shares.ranks() {
@@ -260,15 +292,11 @@ fn owned_boxes(
         if region.is_empty() {
             continue;
         }
-        for layer in buffer.layers() {
-            if buffer.spec.steps.is_none() || steps.contains(&layer.step) {
-                boxes.push(LayerBox {
-                    field,
-                    layer,
-                    region,
-                });
-            }
-        }
+        boxes.push(LayersBox {
+            field,
+            region,
+            steps: buffer.spec.steps.map_or(0..1, |_| steps.clone()),
+        });
     }
     boxes
 }
@@ -277,15 +305,23 @@ fn owned_boxes(
 ///
 /// # Safety
 /// This rank owns the boxes, and nothing writes the fields meanwhile.
-unsafe fn pack(boxes: &[LayerBox], fields: &[&Buffer]) -> Vec<u8> {
+unsafe fn pack(boxes: &[LayersBox], fields: &[&Buffer]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for layer_box in boxes {
-        let layer = fields[layer_box.field].untyped_layer(HOME, layer_box.layer);
-        for [z, y, first] in layer_box.region.rows() {
-            for x in first..layer_box.region.hi[X] {
-                // SAFETY: the caller's promise.
-                let value = unsafe { layer.read([z, y, x]) };
-                bytes.extend(value.to_le_bytes());
+    for LayersBox {
+        field,
+        region,
+        steps,
+    } in boxes
+    {
+        let buffer = fields[*field];
+        for step in steps.clone() {
+            for point in 0..buffer.layer_count {
+                let layer = buffer.untyped_layer(HOME, LayerIndex { step, point });
+                for at in region.points() {
+                    // SAFETY: the caller's promise.
+                    let value = unsafe { layer.read(at) };
+                    bytes.extend(value.to_le_bytes());
+                }
             }
         }
     }
