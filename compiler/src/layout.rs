@@ -1,7 +1,8 @@
 //! Where each point of a buffer lies in memory.
 //!
-//! All buffers of one span have one layout. Rows start on a cache line, or are padded so that the main sweep's first index
-//! does. Strides are padded so that neighbouring rows and planes fall into different cache sets.
+//! All buffers of one span and one type have one layout. Rows start on a cache line, or are padded so that the main sweep's
+//! first index does. Strides are padded so that neighbouring rows and planes fall into different cache sets. The rows of a
+//! field that is only a few points thick are *packed* instead: each follows the one before at once.
 //!
 //! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so
 //! an axis is stored as up to three [`Interval`]s. With 100 points, of which a rank owns 0..50 and has a halo of 2:
@@ -31,6 +32,8 @@ const LEAST_PADDED_LINES: i64 = 8;
 const PADDED_MULTIPLES: Point = [2, 8, 1];
 /// In a longer row, one line more costs less than a masked vector at its start.
 const MOST_PACKED_LINES: i64 = 32;
+/// A field with no more points than this keeps its rows aligned, however thin it is.
+const MOST_UNPACKED_POINTS: f64 = 512.0;
 
 /// The coordinates `lo..hi` of one axis, which a process stores with the margin on both sides of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,12 +83,14 @@ pub struct Layout {
     pub intervals: [Vec<Interval>; AXES],
     /// The ghost cells on each side of an interval.
     pub margin: Point,
-    /// A point at the start of a cache line.
+    /// A point at the start of a cache line, unless the rows are packed.
     pub anchor: Point,
     /// The axes that the program declares.
     pub axes: [bool; AXES],
     /// The indices of a buffer on each axis, with margins and padding.
     extent: Point,
+    /// Rows are aligned to so many elements: those of a line, or 1.
+    row_unit: i64,
     /// The axes that ranks share.
     is_cut: [bool; AXES],
 }
@@ -110,13 +115,12 @@ impl Layout {
                 margin = by_axis(|axis| margin[axis].max(other.margin[axis]));
             }
             let widened = Ghosts { margin, ..*class };
-            layouts.push(Layout::of(
-                program.precision,
-                axes,
-                &widened,
-                anchor,
-                held(class.span),
-            ));
+            let held = held(class.span);
+            let mut layout = Layout::of(program.precision, axes, &widened, anchor, held);
+            if is_thin(&widened, program) {
+                layout.place_intervals(held.stored, 1);
+            }
+            layouts.push(layout);
         }
         share_strides(&mut layouts, program);
         layouts
@@ -130,16 +134,40 @@ impl Layout {
         anchor: Point,
         held: HeldPoints,
     ) -> Layout {
-        let grid = class.span;
-        let margin = class.margin;
+        let mut layout = Layout {
+            precision,
+            element: class.element,
+            layers: class.layers,
+            grid: class.span,
+            owned: held.owned,
+            intervals: Default::default(),
+            margin: class.margin,
+            anchor,
+            axes,
+            extent: [0; AXES],
+            row_unit: 1,
+            is_cut: held.is_cut,
+        };
+        layout.place_intervals(held.stored, line_elements(class.element));
+        layout
+    }
+
+    /// Lays out the points that are `stored`, in rows that are aligned to so many elements.
+    fn place_intervals(&mut self, stored: Region, row_unit: i64) {
+        let Layout {
+            grid,
+            margin,
+            anchor,
+            ..
+        } = *self;
         let mut extent = [0; AXES];
         let mut intervals: [Vec<Interval>; AXES] = Default::default();
         for axis in Axis::all() {
             let period = grid.extent()[axis];
-            let line = if axis == X { line_points(precision) } else { 1 };
+            let line = if axis == X { row_unit } else { 1 };
             for wrap in -1..=1 {
-                let lo = (held.stored.lo[axis] - wrap * period).max(grid.lo[axis]);
-                let hi = (held.stored.hi[axis] - wrap * period).min(grid.hi[axis]);
+                let lo = (stored.lo[axis] - wrap * period).max(grid.lo[axis]);
+                let hi = (stored.hi[axis] - wrap * period).min(grid.hi[axis]);
                 if lo >= hi {
                     continue;
                 }
@@ -157,24 +185,20 @@ impl Layout {
                 });
             }
         }
-        Layout {
-            precision,
-            element: class.element,
-            layers: class.layers,
-            grid,
-            owned: held.owned,
-            intervals,
-            margin,
-            anchor,
-            axes,
-            extent,
-            is_cut: held.is_cut,
-        }
+        self.intervals = intervals;
+        self.extent = extent;
+        self.row_unit = row_unit;
+    }
+
+    /// Whether each row follows the one before at once. A vector at a row's end then reaches into other rows, so only
+    /// its own lanes may be stored.
+    pub fn is_packed(&self) -> bool {
+        self.row_unit == 1
     }
 
     /// The strides of a buffer over these axes (0 on the others), and its length. All in elements.
     pub fn shape(&self, axes: [bool; AXES]) -> (Point, i64) {
-        let line = line_points(self.precision);
+        let line = line_elements(self.element);
         let mut strides = [0; AXES];
         let mut length: i64 = 1;
         for axis in Axis::all().rev().filter(|&axis| axes[axis]) {
@@ -239,6 +263,22 @@ impl Layout {
     }
 }
 
+/// The elements in a cache line.
+pub fn line_elements(element: ElementType) -> i64 {
+    (LINE_BYTES / element.bytes()) as i64
+}
+
+/// Whether its rows are a small part of the grid's, and would fill at most half a line. The last levels of a solver are
+/// small on every axis, and are not worth packing.
+fn is_thin(class: &Ghosts, program: &Program) -> bool {
+    let extent = class.span.extent();
+    let stored = extent[X] + 2 * class.margin[X];
+    let is_a_part = 2 * extent[X] <= program.grid.size[X];
+    let points = class.span.volume() * class.layers.data_count() as f64;
+    let is_a_level = points <= MOST_UNPACKED_POINTS;
+    2 * stored <= line_elements(class.element) && is_a_part && !is_a_level
+}
+
 /// A point that starts a cache line in every buffer. The first class has the grid's size.
 ///
 /// It is usually the first point of `main`, whose rows then begin with a whole vector. But the points before it take a
@@ -279,7 +319,7 @@ fn share_strides(layouts: &mut [Layout], program: &Program) {
             } else {
                 is_near(&layouts[padded].grid, &layouts[other].grid)
             };
-            if shares_strides {
+            if shares_strides && layouts[padded].row_unit == layouts[other].row_unit {
                 let so_far = layouts[padded].extent;
                 layouts[padded].extent = by_axis(|axis| so_far[axis].max(extent[axis]));
             }

@@ -38,7 +38,8 @@ pub enum RowEnds {
     /// Vectors are aligned, and only the lanes inside the box are stored.
     Masked,
     /// Vectors are aligned, and the other lanes are stored again as they were. This is quicker than a masked store on
-    /// AVX2, but sound only if no other thread writes the row meanwhile.
+    /// AVX2, but sound only if no other thread writes the row meanwhile. Packed rows, and elements of another type than
+    /// the lanes, are masked all the same.
     Blended,
 }
 
@@ -70,6 +71,12 @@ pub struct Features {
     pub may_add_fmas: bool,
     /// Whether it can estimate an f64 reciprocal to 14 bits.
     pub has_reciprocal_estimate: bool,
+    /// Whether its loads and stores can convert between f16 and f32.
+    pub converts_f16: bool,
+    /// The vectors from which one permute picks lanes at computed indices, or 0.
+    pub permuted_vectors: usize,
+    /// Whether one instruction can load each lane from its own index.
+    pub has_gathers: bool,
     pub has_streaming_stores: bool,
     /// Preloads need them too.
     pub has_prefetches: bool,
@@ -90,6 +97,9 @@ const CRANELIFT_X86: Features = Features {
     repeats_loads: false,
     may_add_fmas: false,
     has_reciprocal_estimate: false,
+    converts_f16: false,
+    permuted_vectors: 0,
+    has_gathers: false,
     has_streaming_stores: false,
     has_prefetches: false,
 };
@@ -116,6 +126,9 @@ const AVX2: Features = Features {
     repeats_loads: true,
     may_add_fmas: true,
     has_reciprocal_estimate: false,
+    converts_f16: true,
+    permuted_vectors: 1,
+    has_gathers: true,
     has_streaming_stores: true,
     has_prefetches: true,
 };
@@ -129,6 +142,7 @@ const AVX512: Features = Features {
     align_bytes: Some(64),
     has_mask_registers: true,
     has_reciprocal_estimate: true,
+    permuted_vectors: 2,
     ..AVX2
 };
 

@@ -7,11 +7,12 @@ use crate::program::{
     ElementType, FieldId, Graph, Leaf, Node, NodeId, Op, Operation, Precision, Program, Statement,
 };
 
-/// Fills in `wide_statements`.
+/// Fills in `wide_statements`. Those that it has already stay, as in an adjoint that follows its forward statements.
 pub fn settle(program: &mut Program) {
     let mut fields = program.fields.iter().chain(&program.locals);
     let has_f64_field = fields.any(|field| field.element == ElementType::F64);
-    if program.precision == Precision::F64 || !has_f64_field {
+    let may_be_wide = has_f64_field || !program.wide_statements.is_empty();
+    if program.precision == Precision::F64 || !may_be_wide {
         return;
     }
 
@@ -24,7 +25,7 @@ pub fn settle(program: &mut Program) {
         Node::Leaf(Leaf::Read(version)) => is_f64(program, program.field_of(version)),
         _ => false,
     });
-    let mut wide = BTreeSet::new();
+    let mut wide = std::mem::take(&mut program.wide_statements);
     for (index, operation) in program.operations() {
         if reads_f64[operation.value().index()] || keeps_all_digits(program, operation, &facts) {
             wide.insert(index);

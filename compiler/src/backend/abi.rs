@@ -12,7 +12,7 @@ use crate::program::Function;
 pub const LO: usize = 0;
 /// Three words: the end of the box.
 pub const HI: usize = 3;
-/// Points to the step's values of `t`, as one 8-byte word each with the value in its low bytes.
+/// Points to the uniform values of the pass and the layer, as one 8-byte word each with the value in its low bytes.
 pub const UNIFORMS: usize = 6;
 /// Points to memory that only this worker uses, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
 /// [accumulators](crate::vector::accumulators), which the caller sets and reads afterwards.
@@ -60,20 +60,30 @@ pub enum HelpRequest {
     Patch(Function),
     /// See [`VectorOp::Rescue`](crate::vector::VectorOp::Rescue). The vectors are the terms.
     Rescue { first: u32, terms: u8 },
+    /// See [`VectorOp::Report`](crate::vector::VectorOp::Report). The first vector has the terms, and the second starts
+    /// with three words: the point of the first lane.
+    Report { reduction: u32 },
 }
 
+/// The low byte of a report's word.
+const REPORT: u8 = u8::MAX;
+
 impl HelpRequest {
-    /// The low byte is the number of terms, and 0 for a patch.
+    /// The low byte is the number of terms for a rescue, and 0 for a patch.
     pub(super) fn word(self) -> i64 {
         match self {
             HelpRequest::Patch(function) => (function as i64) << 8,
             HelpRequest::Rescue { first, terms } => i64::from(first) << 8 | i64::from(terms),
+            HelpRequest::Report { reduction } => i64::from(reduction) << 8 | i64::from(REPORT),
         }
     }
 
     pub fn from_word(word: u64) -> HelpRequest {
         match word as u8 {
             0 => HelpRequest::Patch(Function::ALL[word as usize >> 8]),
+            REPORT => HelpRequest::Report {
+                reduction: (word >> 8) as u32,
+            },
             terms => HelpRequest::Rescue {
                 first: (word >> 8) as u32,
                 terms,

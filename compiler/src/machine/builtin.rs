@@ -132,6 +132,7 @@ fn typical_throughput(bits: u32) -> Throughput {
         split_load: halves,
         store: halves,
         masked_store: absent(),
+        gather: absent(),
         add: 0.5 * halves,
         multiply: 0.5 * halves,
         mixed: 0.375 * halves,

@@ -15,7 +15,8 @@ const GUIDE: &str = "\
 # window           Waiting instructions that a core can look past, to start on the next turn of a loop.
 # loads_overlap    Load instructions run beside transfers instead of adding to them.
 # instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
-#                  A latency is the cycles until a result can be used.
+#                  A latency is the cycles until a result can be used. A gather is of f64; if it is slow, kernels
+#                  load each lane by itself.
 # caches           From L1 outwards. Plans count on usable_bytes, and on less of them the fewer ways there are.
 #                  latency, here and under memory, is the whole time of one load that nothing has prefetched.
 # caches.link      To the next level: load and evict are cycles for a 64-byte line, and duplex runs both at once.

@@ -250,6 +250,9 @@ pub struct Throughput {
     /// A store of some lanes of a vector.
     #[serde(default = "absent")]
     pub masked_store: f64,
+    /// A gather of f64 from L1. Where there is no such instruction, nothing uses it.
+    #[serde(default = "absent")]
+    pub gather: f64,
     pub add: f64,
     /// An FMA too.
     pub multiply: f64,
@@ -270,6 +273,11 @@ pub struct Throughput {
 }
 
 impl Throughput {
+    /// Gathers take about as long for each lane in both precisions.
+    pub fn gathered_lane(&self) -> f64 {
+        self.gather / f64::from(self.bits / 64).max(1.0)
+    }
+
     pub fn divide(&self, precision: Precision) -> f64 {
         match precision {
             Precision::F32 => self.divide_f32,

@@ -8,7 +8,7 @@ pub enum Isa {
     Sse,
     /// 256 bits without FMA.
     Avx,
-    /// With FMA.
+    /// With FMA and F16C.
     Avx2,
     /// F, DQ and VL.
     Avx512,

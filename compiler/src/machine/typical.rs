@@ -1,4 +1,4 @@
-//! Typical values for the figures that formats 1 and 2 lack, where those follow from the figures that they have.
+//! Typical values for the figures that earlier formats lack, where those follow from the figures that they have.
 
 use super::figures::{Machine, absent};
 use super::isa::Isa;
@@ -9,6 +9,10 @@ const MEMORY_NANOSECONDS: f64 = 75.0;
 const MICROCODED_STORE: f64 = 6.0;
 /// No core's divider is done with a vector of f64 sooner.
 const LEAST_DIVIDE_LATENCY: f64 = 13.0;
+
+/// In cycles, for each lane of a gather: on Intel's cores and those with AVX-512, and on AMD's earlier ones.
+const QUICK_GATHER: f64 = 1.0;
+const SLOW_GATHER: f64 = 2.0;
 
 impl Machine {
     pub(super) fn with_typical_figures(mut self) -> Machine {
@@ -23,7 +27,14 @@ impl Machine {
         } else {
             MICROCODED_STORE
         };
+        let gathered_lane = if masks_are_cheap {
+            QUICK_GATHER
+        } else {
+            SLOW_GATHER
+        };
         for costs in &mut self.instructions {
+            let lanes = f64::from(costs.bits / 64).max(1.0);
+            fill(&mut costs.gather, lanes * gathered_lane);
             fill(&mut costs.masked_store, masked * costs.store);
             let divide = costs.divide_f64.max(LEAST_DIVIDE_LATENCY);
             fill(&mut costs.divide_latency, divide);

@@ -108,6 +108,7 @@ fn validate_throughput(costs: &Throughput) -> Result<(), String> {
     }
     figure("load", costs.load)?;
     figure("split_load", costs.split_load)?;
+    figure("gather", costs.gather)?;
     figure("store", costs.store)?;
     figure("masked_store", costs.masked_store)?;
     figure("add", costs.add)?;

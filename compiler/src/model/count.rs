@@ -3,10 +3,10 @@
 use super::in_core::Instructions;
 use super::latency::stalled_turn;
 use crate::machine::{LINE_BYTES, Machine};
-use crate::program::Op;
+use crate::program::{ElementType, Op, Precision};
 use crate::regalloc::allocate::{Location, MachineOp, allocate, is_fma};
 use crate::regalloc::pointers::{assign_pointers, stream_of};
-use crate::vector::{RowCode, VectorOp};
+use crate::vector::{Address, RowCode, VectorOp};
 
 // Scalar instructions that the vector IR does not show.
 /// Those that count a turn and branch.
@@ -15,6 +15,8 @@ const TURN_WORK: f64 = 2.0;
 const ROW_WORK: f64 = 22.0;
 /// Those that find a row end's mask.
 const EDGE_WORK: f64 = 11.0;
+/// Those that find the row of a stream, and aim it.
+const AIM_WORK: f64 = 12.0;
 
 /// The instructions of each part of a row function.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,6 +78,47 @@ fn is_spill(step: &MachineOp) -> bool {
     )
 }
 
+/// What a load from a buffer takes besides the load itself.
+fn add_element_load(counts: &mut Instructions, address: Address, code: &RowCode) {
+    let element = code.element_at(address);
+    // Of the unaligned vectors that cover a line, one straddles its end.
+    if i64::from(address.offset) % code.shape.lanes != 0 {
+        let bytes = code.shape.lanes as usize * element.bytes();
+        counts.split_loads += bytes as f64 / LINE_BYTES as f64;
+    }
+    if code.is_narrow(address) {
+        counts.shuffles += conversions(element, code);
+    }
+}
+
+/// The instructions between a narrow element in memory and its lane. f16 gets to f64 through f32.
+fn conversions(element: ElementType, code: &RowCode) -> f64 {
+    1.0 + f64::from(code.converts(element) && code.precision == Precision::F64)
+}
+
+fn add_narrow_store(counts: &mut Instructions, kind: VectorOp, address: Address, code: &RowCode) {
+    let element = code.element_at(address);
+    let has_masks = code.features().has_mask_registers;
+    // A narrowing takes two passes through the shuffle units. Without AVX-512, the halves are then joined.
+    counts.shuffles += 1.0 + conversions(element, code);
+    counts.others += f64::from(!has_masks && !code.converts(element));
+    if matches!(kind, VectorOp::StoreMasked(_)) && !has_masks {
+        let lanes = code.shape.lanes as f64;
+        counts.stores += lanes;
+        counts.scalar += 2.0 * lanes;
+    } else {
+        counts.stores += 1.0;
+    }
+}
+
+/// Of a gather that loads so many pieces one by one. Its indices go through memory.
+fn add_loaded_lanes(counts: &mut Instructions, pieces: f64) {
+    counts.stores += 1.0;
+    counts.loads += 2.0 * pieces;
+    counts.shuffles += pieces - 1.0;
+    counts.scalar += 1.0;
+}
+
 /// On a machine without FMA, one counts as a multiply and an add.
 fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine: &Machine) {
     let sources = match step {
@@ -84,12 +127,15 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine
     };
     for source in sources.iter().filter(|source| source.is_memory()) {
         counts.loads += 1.0;
-        // Of the unaligned vectors that cover a line, one straddles its end.
-        if let Location::Element(address) = source
-            && i64::from(address.offset) % code.shape.lanes != 0
-        {
-            counts.split_loads += code.vector_bytes() as f64 / LINE_BYTES as f64;
+        if let Location::Element(address) = *source {
+            add_element_load(counts, address, code);
         }
+    }
+    if let MachineOp::Compute { kind, .. } = *step
+        && let Some(address) = kind.stored_at()
+        && code.is_narrow(address)
+    {
+        return add_narrow_store(counts, kind, address, code);
     }
     match *step {
         MachineOp::Move { to, .. } if to.is_memory() => counts.stores += 1.0,
@@ -105,7 +151,32 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine
             VectorOp::Apply(Op::Mul | Op::IntMul) => counts.multiplies += 1.0,
             VectorOp::Apply(Op::Div) => counts.divides += 1.0,
             VectorOp::Apply(Op::Sqrt) => counts.square_roots += 1.0,
-            VectorOp::Align(_) | VectorOp::Permute => counts.shuffles += 1.0,
+            VectorOp::Gather {
+                lane_by_lane: false,
+                ..
+            } => {
+                counts.gathered += code.shape.lanes as f64;
+                counts.scalar += 3.0;
+            }
+            VectorOp::Gather { .. } | VectorOp::GatherFar(_) => {
+                add_loaded_lanes(counts, code.shape.lanes as f64)
+            }
+            VectorOp::GatherPairs {
+                lane_by_lane: true, ..
+            } => add_loaded_lanes(counts, code.shape.lanes as f64 / 2.0),
+            VectorOp::GatherPairs { .. } => {
+                counts.gathered += code.shape.lanes as f64 / 2.0;
+                counts.loads += 1.0;
+                counts.shuffles += 1.0;
+                counts.scalar += 3.0;
+            }
+            VectorOp::Unzip { .. } => counts.shuffles += 1.0,
+            VectorOp::Aim(_) => counts.scalar += AIM_WORK,
+            VectorOp::Report(_) => {
+                counts.others += 1.0;
+                counts.scalar += 2.0;
+            }
+            VectorOp::Align(_) | VectorOp::Permute | VectorOp::PermuteTwo => counts.shuffles += 1.0,
             VectorOp::CompareAndSelect(_) | VectorOp::PickOrNan(_) => counts.others += 2.0,
             VectorOp::Estimate => counts.others += 3.0,
             VectorOp::Confirm => {
@@ -114,7 +185,7 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine
                 counts.scalar += 2.0;
             }
             VectorOp::Widen { high } => counts.shuffles += 1.0 + f64::from(high),
-            VectorOp::Splat(_) | VectorOp::Uniform(_) => counts.loads += 1.0,
+            VectorOp::Splat(_) | VectorOp::Table(_) | VectorOp::Uniform(_) => counts.loads += 1.0,
             VectorOp::Coordinate { .. } | VectorOp::Index(_) => {
                 counts.shuffles += 2.0;
                 counts.scalar += 5.0;

@@ -13,6 +13,8 @@ pub struct Instructions {
     pub loads: f64,
     /// Of the loads, those that straddle two lines.
     pub split_loads: f64,
+    /// The lanes that gather instructions load. They are not among the loads.
+    pub gathered: f64,
     pub prefetches: f64,
     pub stores: f64,
     pub adds: f64,
@@ -38,6 +40,7 @@ impl Instructions {
         Instructions {
             loads: join(self.loads, other.loads),
             split_loads: join(self.split_loads, other.split_loads),
+            gathered: join(self.gathered, other.gathered),
             prefetches: join(self.prefetches, other.prefetches),
             stores: join(self.stores, other.stores),
             adds: join(self.adds, other.adds),
@@ -100,7 +103,8 @@ impl InCore {
             counts.chain * cost.add_latency,
         ];
         let issued = counts.loads + counts.prefetches + counts.stores + vector + counts.scalar;
-        let issue = issued / machine.issue_width;
+        // A gather is many operations, beside which little else starts.
+        let issue = issued / machine.issue_width + counts.gathered * cost.gathered_lane();
 
         let mut busiest = pipes.into_iter().fold(0.0, f64::max);
         // Issuing covers the loads too, so it is a bound only where it takes longer than they do.

@@ -14,6 +14,9 @@ use crate::vector::{RowCode, VectorOp};
 // Latencies in cycles, which differ little among today's cores.
 const MULTIPLY: f64 = 3.5;
 const FMA: f64 = 4.5;
+const GATHER: f64 = 25.0;
+/// Of the chain of operations that round to a narrow type.
+const ROUNDING: f64 = 16.0;
 const OTHER: f64 = 1.0;
 const TICKS_IN_A_CYCLE: f64 = 16.0;
 /// The first turns find the reorder buffer empty, so enough go before the timed ones to fill it so many times.
@@ -37,6 +40,7 @@ pub(super) fn of_operation(op: Op, cost: &Throughput) -> f64 {
         Op::Add | Op::Sub | Op::Floor => cost.add_latency,
         Op::Mul | Op::IntMul => MULTIPLY,
         Op::Div | Op::Sqrt => cost.divide_latency,
+        Op::RoundTo(_) => ROUNDING,
         _ => OTHER,
     }
 }
@@ -120,6 +124,7 @@ impl<'a> SimulatedCore<'a> {
                 }
                 let latency = match instruction.kind {
                     VectorOp::Apply(op) => of_operation(op, self.cost),
+                    kind if kind.gathered_from().is_some() => GATHER,
                     _ => OTHER,
                 };
                 let start = self.pipes[pipe].start(ready);

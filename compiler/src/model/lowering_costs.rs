@@ -2,7 +2,7 @@
 
 use crate::machine::Machine;
 use crate::schedule::Schedule;
-use crate::vector::{DivisionCosts, LoweringCosts, PipelineCosts};
+use crate::vector::{DivisionCosts, LookupCosts, LoweringCosts, PipelineCosts};
 
 /// Typical of the cores that have AVX2. The order of a turn changes little with these, so none of them is measured.
 const PIPELINE: PipelineCosts = PipelineCosts {
@@ -15,6 +15,18 @@ const PIPELINE: PipelineCosts = PipelineCosts {
     estimate_latency: 8,
     other_latency: 3,
 };
+
+/// Each lane takes a load of its index, a load of its element and a part of an insertion. That is about a cycle on any core.
+const LOADED_LANE: f64 = 1.2;
+
+pub(super) fn lookup_costs(machine: &Machine) -> LookupCosts {
+    let widest = machine.throughput(machine.isa.widest_bits());
+    LookupCosts {
+        gathered_lane: widest.gathered_lane(),
+        loaded_lane: LOADED_LANE,
+        permute: widest.shuffle + 2.0 * widest.logic,
+    }
+}
 
 /// For the kernels of one segment.
 pub fn lowering_costs(machine: &Machine, schedule: &Schedule) -> LoweringCosts {
@@ -34,5 +46,6 @@ pub fn lowering_costs(machine: &Machine, schedule: &Schedule) -> LoweringCosts {
             pipe_utilization: machine.fitted.pipe_utilization,
         },
         pipeline: PIPELINE,
+        lookup: lookup_costs(machine),
     }
 }

@@ -112,7 +112,7 @@ fn best_pinning(
     homes: &Homes,
     candidates: &[Location],
 ) -> (Vec<Pinned>, Allocated) {
-    let registers = code.features().vector_registers;
+    let registers = code.vector_registers();
     let most = candidates.len().min(registers - LEAST_FREE);
     let mut counts = vec![most];
     if most > registers / 6 {

@@ -37,13 +37,13 @@ pub fn allocate_turn(
     homes: &Homes,
     pinned: &[Pinned],
 ) -> Allocated {
-    let registers = code.features().vector_registers - pinned.len();
+    let registers = code.vector_registers() - pinned.len();
     SequenceAllocator::new(code, homes, registers, pinned).run(values)
 }
 
 /// The setup leaves the pinned registers alone, and stores its results at their homes.
 pub fn allocate_setup(code: &RowCode, homes: &Homes, pinned_count: usize) -> Allocated {
-    let registers = code.features().vector_registers - pinned_count;
+    let registers = code.vector_registers() - pinned_count;
     let mut allocator = SequenceAllocator::new(code, homes, registers, &[]);
     allocator.stores_results = true;
     allocator.run(&code.setup)
@@ -61,6 +61,7 @@ fn foldable(kind: VectorOp) -> &'static [usize] {
         VectorOp::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
         VectorOp::Apply(_) | VectorOp::Align(_) | VectorOp::Blend(_) | VectorOp::Permute => &[1],
         VectorOp::PickOrNan(_) => &[1],
+        VectorOp::PermuteTwo => &[2],
         VectorOp::CompareAndSelect(_) => &[2, 1],
         _ => &[],
     }
@@ -287,7 +288,12 @@ impl<'a> SequenceAllocator<'a> {
         foldable: &[usize],
     ) {
         let folded = if self.features.folds_loads {
-            self.latest_in_memory(operands, foldable.iter().rev().copied())
+            // Narrow elements have to be widened first.
+            let can_fold = |&index: &usize| match self.home[operands[index] as usize] {
+                Some(Location::Element(address)) => !self.code.is_narrow(address),
+                _ => true,
+            };
+            self.latest_in_memory(operands, foldable.iter().rev().copied().filter(can_fold))
         } else {
             None
         };

@@ -15,8 +15,7 @@ pub fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<us
     let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
     busiest.sort_by_key(|&stream| Reverse(uses[stream]));
 
-    // A kernel that preloads keeps its cursor in the last register.
-    let registers = code.features().pointer_registers - usize::from(code.shape.preloads > 0);
+    let registers = code.pointer_registers();
     let mut pointers = vec![None; uses.len()];
     for (register, &stream) in busiest.iter().take(registers).enumerate() {
         pointers[stream] = Some(register);
@@ -30,7 +29,7 @@ pub fn stream_of(op: &MachineOp) -> Option<usize> {
         MachineOp::Move { to, from } => address_of(to).or(address_of(from)),
         MachineOp::Compute { kind, operands, .. } => {
             let read = operands[..kind.usual_arity()].iter().find_map(address_of);
-            kind.stored_at().or(read)
+            kind.stored_at().or(kind.gathered_from()).or(read)
         }
     };
     Some(address?.stream as usize)

@@ -1,5 +1,5 @@
-//! The vectors in which a kernel keeps its reductions: one for a least or greatest value, in the fields' precision,
-//! and several of 64-bit lanes for a sum.
+//! The vectors in which a kernel keeps its reductions: one for a least or greatest value, in its own precision,
+//! and several of 64-bit lanes for a sum. A check needs none, since it [reports](super::VectorOp::Report) what it finds.
 //!
 //! A sum's vectors are its [`BINS`], and then [`COUNT`], [`SCALE`] and [`ALARM`].
 //!
@@ -27,9 +27,9 @@ pub const SPOILT: u64 = 3 * TOO_LARGE;
 
 /// The vectors that a reduction keeps.
 pub fn vectors_of(reduction: Reduction) -> usize {
-    if reduction == Reduction::Sum {
-        OF_A_SUM
-    } else {
-        1
+    match reduction {
+        Reduction::Sum => OF_A_SUM,
+        Reduction::Min | Reduction::Max => 1,
+        Reduction::FirstNonzero => 0,
     }
 }

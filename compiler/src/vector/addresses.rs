@@ -2,10 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::instruction::ValueId;
 use super::stream::{Address, RingLayer, Stream};
 use crate::layout::Layout;
-use crate::program::{Offset, Offsets, Scale};
-use crate::region::Axis;
+use crate::program::{ElementType, Offset, Offsets, Scale};
+use crate::region::{Axis, X};
 use crate::schedule::{Body, Schedule, Slot};
 
 /// Offsets of up to half this many elements fit an instruction.
@@ -22,9 +23,45 @@ pub fn buffers(body: &Body) -> Vec<Slot> {
         .collect()
 }
 
+/// Where a vector lies in a buffer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Place {
+    pub slot: Slot,
+    pub offsets: Offsets,
+    /// See [`Stream::aim`].
+    pub aim: Option<ValueId>,
+}
+
+impl Place {
+    pub fn new(slot: Slot, offsets: Offsets) -> Place {
+        Place {
+            slot,
+            offsets,
+            aim: None,
+        }
+    }
+}
+
+/// What lowering needs to know of a slot.
+#[derive(Clone, Copy)]
+pub(super) struct BufferShape {
+    /// The one that reads it at the point being computed.
+    pub stream: Stream,
+    pub layers: usize,
+    /// In elements.
+    pub layer_length: i64,
+    /// See [`Layout::is_packed`].
+    pub is_packed: bool,
+}
+
+impl BufferShape {
+    pub fn element(&self) -> ElementType {
+        self.stream.element_type
+    }
+}
+
 pub(super) struct Addresses {
-    /// For each slot, the stream that reads it at the point being computed.
-    unshifted: FxHashMap<Slot, Stream>,
+    buffers: FxHashMap<Slot, BufferShape>,
     /// The streams that have been used.
     streams: Vec<Stream>,
     /// Where each of those is in `streams`.
@@ -33,17 +70,20 @@ pub(super) struct Addresses {
 
 impl Addresses {
     pub fn new(body: &Body, schedule: &Schedule, layouts: &[Layout]) -> Addresses {
-        let mut unshifted = FxHashMap::default();
+        let mut shapes = FxHashMap::default();
         // For each producer, the first of its ring buffers that the kernel touches, and where that starts.
         let mut first_results = FxHashMap::default();
         for (argument, slot) in buffers(body).into_iter().enumerate() {
             let buffer = &schedule.buffers[slot];
-            let strides = match &buffer.ring_buffer {
-                Some(ring_buffer) => ring_buffer.strides,
-                None => layouts[buffer.ghosts].shape(buffer.axes).0,
+            let layout = &layouts[buffer.ghosts];
+            let (strides, layer_length) = match &buffer.ring_buffer {
+                Some(ring_buffer) => (ring_buffer.strides, ring_buffer.length),
+                None => layout.shape(buffer.axes),
             };
             let mut stream = Stream {
                 buffer: argument,
+                element_type: layout.element,
+                aim: None,
                 scales: Offsets::NONE,
                 strides,
                 base: 0,
@@ -59,39 +99,50 @@ impl Addresses {
                     layers,
                 });
             }
-            // The results of one producer lie a fixed distance apart, so one pointer serves them all.
+            // The results of one producer lie a fixed distance apart, so one pointer serves all that have one type.
             if let Some(ring_buffer) = &buffer.ring_buffer {
                 let (first, start) = *first_results
-                    .entry(ring_buffer.producer)
+                    .entry((ring_buffer.producer, layout.element))
                     .or_insert((argument, ring_buffer.start));
                 stream.buffer = first;
                 stream.base = ring_buffer.start - start;
             }
-            unshifted.insert(slot, stream);
+            let shape = BufferShape {
+                stream,
+                layers: layout.layers.data_count(),
+                layer_length,
+                is_packed: layout.is_packed() && buffer.ring_buffer.is_none(),
+            };
+            shapes.insert(slot, shape);
         }
         Addresses {
-            unshifted,
+            buffers: shapes,
             streams: Vec::new(),
             stream_ids: FxHashMap::default(),
         }
     }
 
-    pub fn stream(&self, address: Address) -> &Stream {
-        &self.streams[address.stream as usize]
+    pub fn buffer(&self, slot: Slot) -> &BufferShape {
+        &self.buffers[&slot]
+    }
+
+    /// False if a whole row reads one element there.
+    pub fn moves_along_the_row(&self, place: Place) -> bool {
+        let is_fixed = matches!(place.offsets.0[X], Offset::At(_));
+        self.buffer(place.slot).stream.moves_along_the_row() && !is_fixed
     }
 
     pub fn into_streams(self) -> Vec<Stream> {
         self.streams
     }
 
-    pub fn of(&mut self, slot: Slot, offsets: Offsets) -> Address {
-        self.past(slot, offsets, 0)
-    }
-
-    /// `offset` elements past what `offsets` read. All that is constant goes into the address, and the rest into its
-    /// stream.
-    pub fn past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
-        let mut stream = self.unshifted[&slot];
+    /// `offset` elements past a place. All that is constant goes into the address, and the rest into its stream.
+    pub fn past(&mut self, place: Place, mut offset: i64) -> Address {
+        let Place { slot, offsets, aim } = place;
+        let mut stream = Stream {
+            aim,
+            ..self.buffer(slot).stream
+        };
         offset += stream.base;
         for axis in Axis::all() {
             let stride = stream.strides[axis];

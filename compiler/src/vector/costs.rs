@@ -9,6 +9,25 @@ pub struct LoweringCosts {
     pub split_load: f64,
     pub division: DivisionCosts,
     pub pipeline: PipelineCosts,
+    pub lookup: LookupCosts,
+}
+
+/// Of reads at computed indices, in cycles.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LookupCosts {
+    /// Each lane of a gather instruction.
+    pub gathered_lane: f64,
+    /// A lane that is loaded by itself and put into its place.
+    pub loaded_lane: f64,
+    /// One permute of a part of a table, with the comparison and the selection that take its result.
+    pub permute: f64,
+}
+
+impl LookupCosts {
+    /// Of a gather, done the quicker way.
+    pub fn lane(&self) -> f64 {
+        self.gathered_lane.min(self.loaded_lane)
+    }
 }
 
 /// Of a vector of f64, in plain arithmetic operations.

@@ -2,7 +2,7 @@
 
 use super::stream::Address;
 use crate::program::{Op, Precision};
-use crate::region::Axis;
+use crate::region::{AXES, Axis};
 
 /// The vectors of terms that one [`VectorOp::Rescue`] looks after.
 pub const MAX_TERMS: usize = 4;
@@ -14,7 +14,7 @@ pub type ValueId = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Instruction {
     pub kind: VectorOp,
-    /// Of its lanes. Only a sum has f64 lanes in a program in f32, and then half as many.
+    /// Of its lanes. A kernel in f32 has f64 lanes, and then half as many, for sums, addresses and buffers of f64.
     pub precision: Precision,
     /// 0 past the arity, so that equal instructions compare equal.
     operands: [ValueId; MAX_OPERANDS],
@@ -41,24 +41,41 @@ pub enum VectorOp {
     /// These bits in every lane.
     Constant(u64),
     /// 0, 1, 2, ...
-    LaneNumbers {
-        as_integers: bool,
-    },
+    LaneNumbers { as_integers: bool },
     /// True in the lanes that are inside the box.
     Inside,
     /// One of the pass's uniform values, in every lane.
     Uniform(u32),
     /// The coordinate of the first lane plus `offset`, in every lane.
-    Coordinate {
-        axis: Axis,
-        offset: i32,
-    },
+    Coordinate { axis: Axis, offset: i32 },
     /// The same as an integer, and without an offset.
     Index(Axis),
-    /// Consecutive elements.
+    /// Consecutive elements. A narrow one is the low bits of its lane, and the others are 0, unless the code
+    /// [converts](super::RowCode::converts) it.
     Load(Address),
-    /// One element, in every lane.
+    /// The same from a stream that does not move along the row.
+    Table(Address),
+    /// In every lane, the bits that start at one element.
     Splat(Address),
+    /// Moves a stream on, for this row. The first lane of the operand has the bytes, as an integer of 64 bits.
+    Aim(u32),
+    /// In each lane, the bits that start as many elements past the address as the operand says, as an integer.
+    Gather {
+        address: Address,
+        /// Whether each lane has a load of its own.
+        lane_by_lane: bool,
+    },
+    /// The same lane by lane in f32, with integers of 64 bits for the low half of the lanes and for the high half.
+    GatherFar(Address),
+    /// A gather of two neighbouring elements for each index. In each 128 bits, it takes the indices of the low half or
+    /// of the `high` one.
+    GatherPairs {
+        address: Address,
+        high: bool,
+        lane_by_lane: bool,
+    },
+    /// The first or the `second` of each pair, from the low and the high [`VectorOp::GatherPairs`].
+    Unzip { second: bool },
     /// An operation of the program, lane by lane.
     Apply(Op),
     /// Lanes `n..` of the second operand and then the first, in each group of `RowShape::shuffle_lanes`.
@@ -69,6 +86,8 @@ pub enum VectorOp {
     Order(LaneOrder),
     /// The lanes of the second operand, in the order that the first is.
     Permute,
+    /// The lanes of the second operand and then the third that the lowest bits of the first name.
+    PermuteTwo,
     /// Of `a, b, yes, no` it gives `yes` where this comparison of `a` and `b` holds, and `no` elsewhere.
     CompareAndSelect(Op),
     /// `Lesser` or `Greater`, except that it gives the first operand where that is NaN.
@@ -79,27 +98,37 @@ pub enum VectorOp {
     /// equals `far` and `correction` is neither 0 nor denormal. Otherwise it gives `numerator / divisor`.
     Confirm,
     /// Half of an f32 vector as f64.
-    Widen {
-        high: bool,
-    },
+    Widen { high: bool },
     /// An accumulator's value so far, or the rotating vector that the last turn has left.
     Carried(usize),
     /// Sets an accumulator or a rotating vector.
     Carry(usize),
     /// Calls the runtime with the terms, which are the other operands, if the first operand has a bit of the sum's
     /// alarm. That may change all the sum's accumulators, which start at `first`.
-    Rescue {
-        first: u32,
-        terms: u8,
-    },
+    Rescue { first: u32, terms: u8 },
+    /// Calls the runtime with the operand if any of its bits is set. It has the terms of a check.
+    Report(Reported),
+    /// It takes narrow elements as a load gives them, but ignores the high bits of their lanes.
     Store(Address),
     /// Goes past the caches.
     StoreStreaming(Address),
-    /// The first operand, where the second is true.
+    /// The first operand, where the second is true. That is [`VectorOp::Inside`], or a half of it widened.
     StoreMasked(Address),
 }
 
+/// Whose terms a [`VectorOp::Report`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reported {
+    /// Its number among the reductions of the body.
+    pub reduction: u32,
+    /// Of the vector, from the first point of the register block.
+    pub offset: [u16; AXES],
+}
+
 impl VectorOp {
+    /// No instruction stores fewer past the caches.
+    pub const LEAST_STREAMED_BYTES: usize = 16;
+
     pub fn arity(self) -> usize {
         match self {
             VectorOp::Apply(op) => op.arity(),
@@ -108,11 +137,18 @@ impl VectorOp {
             | VectorOp::Blend(_)
             | VectorOp::Permute
             | VectorOp::PickOrNan(_)
+            | VectorOp::GatherFar(_)
+            | VectorOp::Unzip { .. }
             | VectorOp::StoreMasked(_) => 2,
+            VectorOp::PermuteTwo => 3,
             VectorOp::CompareAndSelect(_) => 4,
             VectorOp::Confirm => 5,
             VectorOp::Estimate
             | VectorOp::Widen { .. }
+            | VectorOp::Aim(_)
+            | VectorOp::Gather { .. }
+            | VectorOp::GatherPairs { .. }
+            | VectorOp::Report(_)
             | VectorOp::Carry(_)
             | VectorOp::Store(_)
             | VectorOp::StoreStreaming(_) => 1,
@@ -137,6 +173,27 @@ impl VectorOp {
         }
     }
 
+    /// The address from which its indices count.
+    pub fn gathered_from(self) -> Option<Address> {
+        match self {
+            VectorOp::Gather { address, .. }
+            | VectorOp::GatherPairs { address, .. }
+            | VectorOp::GatherFar(address) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// Whether its indices go through a general register.
+    pub fn goes_lane_by_lane(self) -> bool {
+        match self {
+            VectorOp::Gather { lane_by_lane, .. } | VectorOp::GatherPairs { lane_by_lane, .. } => {
+                lane_by_lane
+            }
+            VectorOp::GatherFar(_) => true,
+            _ => false,
+        }
+    }
+
     pub fn stored_at(self) -> Option<Address> {
         match self {
             VectorOp::Store(address)
@@ -147,7 +204,11 @@ impl VectorOp {
     }
 
     pub fn has_result(self) -> bool {
-        self.stored_at().is_none() && !matches!(self, VectorOp::Carry(_) | VectorOp::Rescue { .. })
+        let has_only_an_effect = matches!(
+            self,
+            VectorOp::Carry(_) | VectorOp::Rescue { .. } | VectorOp::Report(_) | VectorOp::Aim(_)
+        );
+        self.stored_at().is_none() && !has_only_an_effect
     }
 }
 

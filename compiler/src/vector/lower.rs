@@ -1,22 +1,25 @@
 //! From a point's operations to the vector IR of a register block.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::accumulators::vectors_of;
-use super::addresses::Addresses;
+use super::addresses::{Addresses, Place};
 use super::code::RowCode;
 use super::costs::LoweringCosts;
 use super::instruction::{ValueId, VectorOp};
+use super::pairs::{self, InPair};
 use super::patterns::{Patterns, Placed};
-use super::reduce::reduce;
+use super::reduce::{Reducer, reduce};
 use super::rotation::{Rotation, with_rotations};
 use super::shape::{RowShape, displaced};
 use super::shuffles::{ShuffleChooser, Shuffles};
 use super::writer::RowWriter;
-use super::{order, prefetch, quotients, strided};
+use super::{conversions, order, quotients};
 use crate::layout::Layout;
-use crate::program::{Offset, Offsets, Op, Precision, Scale};
+use crate::program::{Offsets, Op, Precision};
 use crate::region::{Axis, Point, Region, X, by_axis};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 use crate::target::RowEnds;
@@ -29,14 +32,13 @@ pub fn lower(
     shape: RowShape,
     costs: &LoweringCosts,
 ) -> RowCode {
-    let patterns = shape.shuffle_lanes.map(|_| Patterns::of(body, schedule));
+    let patterns = shape
+        .shuffle_lanes
+        .map(|_| Patterns::of(body, schedule, shape));
     let mut lowering = Lowering::new(body, patterns.as_ref(), schedule, layouts, shape, costs);
 
     lowering.inner_loop();
-    for (slot, offsets) in prefetch::lines(body, schedule, &layouts[0], shape) {
-        let address = lowering.addresses.of(slot, offsets);
-        lowering.writer.code.prefetches.push(address);
-    }
+    lowering.add_prefetches(schedule, &layouts[0]);
     if shape.row_ends != RowEnds::Scalar {
         lowering.is_edge = true;
         lowering.block(shape.edge_block());
@@ -60,7 +62,7 @@ fn empty_code(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: RowSh
         .find(|buffer| buffer.axes == layout.axes)
         .map_or(layout, |buffer| &layouts[buffer.ghosts]);
     RowCode {
-        precision: layout.precision,
+        precision: schedule.precision,
         shape,
         strides: leading_layout.strides(),
         anchor: layout.anchor[X],
@@ -90,20 +92,24 @@ fn points_of(unroll: Point, lanes: i64) -> Vec<Point> {
     points
 }
 
-struct Lowering<'a> {
-    body: &'a Body,
+pub(super) struct Lowering<'a> {
+    pub body: &'a Body,
     /// Only for a shape with shuffles.
     patterns: Option<&'a Patterns>,
-    shape: RowShape,
-    costs: &'a LoweringCosts,
+    pub shape: RowShape,
+    pub costs: &'a LoweringCosts,
     /// The slots that are read at the point being computed.
-    read_in_place: FxHashSet<Slot>,
+    pub read_in_place: FxHashSet<Slot>,
     /// The steps of the body whose divisions the inner loop does by Newton's method, in ascending order.
     iterated_divisions: Vec<usize>,
-    addresses: Addresses,
-    writer: RowWriter,
+    pub addresses: Addresses,
+    /// For each step of the body.
+    pub pairs: Vec<Option<InPair>>,
+    pub writer: RowWriter,
+    /// The foremost row that the inner loop reads in another layer, by the slot, its aim and the point of the block.
+    pub rows_in_other_layers: BTreeMap<(Slot, Option<ValueId>, Point), Offsets>,
     /// Whether the present block is the one at a row's end, where only some lanes count.
-    is_edge: bool,
+    pub is_edge: bool,
     /// Those of the present sequence, if there are patterns.
     shuffles: Option<Shuffles>,
     /// The vectors that cuts have needed so far in the present sequence, and those that it starts with.
@@ -127,11 +133,17 @@ impl<'a> Lowering<'a> {
         } else {
             Vec::new()
         };
-        let read_in_place = body
-            .loads()
-            .filter(|&(_, offsets)| offsets == Offsets::NONE)
-            .map(|(slot, _)| slot)
-            .collect();
+        let mut read_in_place = FxHashSet::default();
+        for step in &body.steps {
+            if let Scalar::Load {
+                buffer,
+                offsets: Offsets::NONE,
+            } = *step
+            {
+                read_in_place.insert(buffer);
+            }
+        }
+        let addresses = Addresses::new(body, schedule, layouts);
         Lowering {
             body,
             patterns,
@@ -139,8 +151,10 @@ impl<'a> Lowering<'a> {
             costs,
             read_in_place,
             iterated_divisions,
-            addresses: Addresses::new(body, schedule, layouts),
+            pairs: pairs::find(body, &addresses),
+            addresses,
             writer: RowWriter::new(code),
+            rows_in_other_layers: BTreeMap::new(),
             is_edge: false,
             shuffles: None,
             placed_values: FxHashMap::default(),
@@ -244,6 +258,7 @@ impl<'a> Lowering<'a> {
         // For each step of the body, its value in each vector. It has none if all its users are cut from other vectors.
         let mut values: Vec<Option<ValueId>> =
             Vec::with_capacity(self.body.steps.len() * points.len());
+        let mut reductions = 0;
         let mut next_accumulator = 0;
         for (number, &step) in self.body.steps.iter().enumerate() {
             for (vector, &point) in points.iter().enumerate() {
@@ -265,13 +280,13 @@ impl<'a> Lowering<'a> {
                     .flatten()
                     .copied()
                     .collect();
-                reduce(
-                    &mut self.writer,
+                let reducer = Reducer {
                     reduction,
-                    next_accumulator,
-                    &terms,
-                    self.is_edge,
-                );
+                    number: reductions,
+                    first: next_accumulator,
+                };
+                reduce(&mut self.writer, reducer, &terms, &points, self.is_edge);
+                reductions += 1;
                 next_accumulator += vectors_of(reduction);
             }
         }
@@ -330,14 +345,19 @@ impl<'a> Lowering<'a> {
     /// One step of the body, for the vector at `point`. A reduction gives its term.
     fn step(&mut self, number: usize, point: Point, value_of: impl Fn(u32) -> ValueId) -> ValueId {
         match self.body.steps[number] {
-            Scalar::Lookup { .. } => todo!("FIELDS"),
             Scalar::Constant(bits) => self.writer.push(VectorOp::Constant(bits), &[]),
             Scalar::Uniform(uniform) => self.writer.push(VectorOp::Uniform(uniform), &[]),
             Scalar::Coordinate { axis, offset } => {
                 self.coordinate(axis, offset + point[axis] as i32)
             }
             Scalar::Index { axis, offset } => self.index(axis, i64::from(offset) + point[axis]),
-            Scalar::Load { buffer, offsets } => self.load(buffer, displaced(offsets, point)),
+            Scalar::Load { buffer, offsets } => {
+                self.load(Place::new(buffer, displaced(offsets, point)))
+            }
+            Scalar::Lookup { .. } => self.lookup(number, point, &value_of),
+            Scalar::Apply(Op::RoundTo(element), [value, ..]) => {
+                conversions::round_to(&mut self.writer, element, value_of(value))
+            }
             Scalar::Apply(Op::Div, [numerator, divisor, ..]) if self.is_iterated(number) => {
                 quotients::iterated(&mut self.writer, value_of(numerator), value_of(divisor))
             }
@@ -381,68 +401,5 @@ impl<'a> Lowering<'a> {
             index = self.writer.apply(Op::IntAdd, &[index, offset]);
         }
         index
-    }
-
-    fn load(&mut self, slot: Slot, offsets: Offsets) -> ValueId {
-        match offsets.0[X] {
-            Offset::Scaled(scale) => self.strided_load(slot, offsets, scale),
-            _ => self.plain_load(slot, offsets),
-        }
-    }
-
-    fn plain_load(&mut self, slot: Slot, offsets: Offsets) -> ValueId {
-        let address = self.addresses.of(slot, offsets);
-        if self.addresses.stream(address).moves_along_the_row() {
-            self.writer.push(VectorOp::Load(address), &[])
-        } else {
-            self.writer.push(VectorOp::Splat(address), &[])
-        }
-    }
-
-    fn strided_load(&mut self, slot: Slot, mut offsets: Offsets, scale: Scale) -> ValueId {
-        let gather = strided::gather(scale, self.shape, self.writer.code.anchor);
-        let mut blended = None;
-        for load in gather.loads {
-            offsets.0[X] = Offset::Scaled(load.scale);
-            let address = self.addresses.past(slot, offsets, load.offset);
-            let loaded = self.writer.push(VectorOp::Load(address), &[]);
-            blended = match blended {
-                None => Some(loaded),
-                Some(so_far) => Some(
-                    self.writer
-                        .push(VectorOp::Blend(load.lanes), &[so_far, loaded]),
-                ),
-            };
-        }
-        self.writer
-            .permute(gather.order, blended.expect("a vector has a lane"))
-    }
-
-    fn store(&mut self, slot: Slot, point: Point, value: ValueId) -> ValueId {
-        let offsets = displaced(Offsets::NONE, point);
-        let address = self.addresses.of(slot, offsets);
-        let in_place = self.read_in_place.contains(&slot);
-        if in_place {
-            // A later statement may still want the old value.
-            self.plain_load(slot, offsets);
-        }
-        if !self.is_edge {
-            // A line that has been read is in the cache already, so streaming would save nothing.
-            let store = if self.shape.streaming && !in_place {
-                VectorOp::StoreStreaming(address)
-            } else {
-                VectorOp::Store(address)
-            };
-            return self.writer.push(store, &[value]);
-        }
-        let inside = self.writer.push(VectorOp::Inside, &[]);
-        if self.shape.row_ends == RowEnds::Masked {
-            return self
-                .writer
-                .push(VectorOp::StoreMasked(address), &[value, inside]);
-        }
-        let old = self.plain_load(slot, offsets);
-        let blended = self.writer.apply(Op::Select, &[inside, value, old]);
-        self.writer.push(VectorOp::Store(address), &[blended])
     }
 }

@@ -7,23 +7,30 @@
 //! | `code`, `instruction`, `stream` | The IR |
 //! | `shape`, `costs` | What a plan tells lowering |
 //! | `lower`, `writer` | From a kernel's body to the IR |
-//! | `addresses`, `strided`, `prefetch` | How memory is read |
+//! | `access`, `addresses`, `strided`, `prefetch` | How memory is read and written |
+//! | `conversions` | Elements of other types than the lanes |
+//! | `lookup`, `pairs`, `ranges` | Reads at computed indices |
 //! | `patterns`, `shuffles`, `rotation` | Neighbours in a row that come from registers |
 //! | `reduce`, `accumulators`, `quotients` | Reductions, and divisions without the divider |
 //! | `order` | Instruction scheduling |
 //! | `text`, `verify` | The dump and the verifier |
 
+mod access;
 pub mod accumulators;
 mod addresses;
 mod code;
+mod conversions;
 mod costs;
 mod instruction;
+mod lookup;
 mod lower;
 mod masks;
 mod order;
+mod pairs;
 mod patterns;
 pub mod prefetch;
 mod quotients;
+mod ranges;
 mod reduce;
 mod rotation;
 mod shape;
@@ -39,8 +46,10 @@ mod writer;
 pub use crate::target::RowEnds;
 pub use addresses::buffers;
 pub use code::RowCode;
-pub use costs::{DivisionCosts, LoweringCosts, PipelineCosts};
-pub use instruction::{Instruction, LaneOrder, MAX_OPERANDS, MAX_TERMS, ValueId, VectorOp};
+pub use costs::{DivisionCosts, LookupCosts, LoweringCosts, PipelineCosts};
+pub use instruction::{
+    Instruction, LaneOrder, MAX_OPERANDS, MAX_TERMS, Reported, ValueId, VectorOp,
+};
 pub use lower::lower;
 pub use shape::RowShape;
 pub use stream::{Address, RingLayer, Stream};

@@ -7,7 +7,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::program::{Offset, Offsets, Op};
+use super::conversions::decoding_operations;
+use super::shape::RowShape;
+use crate::program::{ElementType, Offset, Offsets, Op};
 use crate::region::{AXES, Axis, Point, X, by_axis};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 
@@ -67,7 +69,7 @@ enum Identity {
 }
 
 impl Patterns {
-    pub fn of(body: &Body, schedule: &Schedule) -> Patterns {
+    pub fn of(body: &Body, schedule: &Schedule, shape: RowShape) -> Patterns {
         let stored: FxHashSet<Slot> = body.stores().collect();
         let mut patterns = Patterns {
             all: Vec::new(),
@@ -79,7 +81,17 @@ impl Patterns {
             let mut origin = [0; AXES];
             let mut identity = Identity::Alone(number);
             match step {
-                Scalar::Lookup { .. } => todo!("FIELDS"),
+                Scalar::Lookup {
+                    buffer,
+                    offsets,
+                    steps,
+                    ..
+                } => {
+                    pattern.load(offsets, schedule.buffers[buffer].axes, &mut [0; AXES]);
+                    let steps: Vec<u32> = steps.into_iter().flatten().collect();
+                    origin = patterns.add_operands(&mut pattern, &steps);
+                    pattern.is_movable = false;
+                }
                 Scalar::Constant(_) | Scalar::Uniform(_) => {}
                 Scalar::Coordinate { axis, .. } | Scalar::Index { axis, .. } => {
                     pattern.varies[axis] = true;
@@ -87,6 +99,10 @@ impl Patterns {
                 Scalar::Load { buffer, offsets } => {
                     let axes = schedule.buffers[buffer].axes;
                     let rest = pattern.load(offsets, axes, &mut origin);
+                    pattern.instructions += match schedule.ghosts_of(buffer).element {
+                        ElementType::F16 if shape.target.features().converts_f16 => 1.0,
+                        element => decoding_operations(element, schedule.precision),
+                    };
                     if stored.contains(&buffer) && !is_in_another_row(offsets) {
                         // The turn before may have changed a row that the kernel writes.
                         pattern.is_movable = false;
@@ -159,9 +175,11 @@ impl Patterns {
         for index in 0..self.all.len() {
             // What does not vary along the row is computed once for it.
             if !self.all[index].varies[X] {
+                self.all[index].instructions = 0.0;
                 continue;
             }
-            let mut instructions = 1.0;
+            // So far a load has counted those that convert it.
+            let mut instructions = 1.0 + self.all[index].instructions;
             let mut loads = f64::from(self.all[index].operands.is_empty());
             for operand in &self.all[index].operands {
                 instructions += self.all[operand.pattern].instructions / users[operand.pattern];

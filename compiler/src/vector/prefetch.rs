@@ -5,53 +5,108 @@
 
 use std::collections::BTreeMap;
 
+use super::addresses::Place;
+use super::lower::Lowering;
 pub use super::shape::{Ahead, LEAST_LINES_AHEAD};
 use super::shape::{RowShape, displaced};
-use crate::layout::Layout;
-use crate::machine::line_points;
-use crate::program::{Offset, Offsets};
-use crate::region::{Point, Region, X, Y};
-use crate::schedule::{Body, Schedule, Slot};
+use crate::layout::{Layout, line_elements};
+use crate::program::{ElementType, Offset, Offsets};
+use crate::region::{AXES, Point, Region, X, Y};
+use crate::schedule::{Body, Scalar, Schedule, Slot};
 
 const AHEAD_PLANES: i64 = 2;
 
-/// A point of each line that one turn asks for.
+/// A point of each line of the present layer that one turn asks for. `layout` is that of the grid.
 pub fn lines(
     body: &Body,
     schedule: &Schedule,
     layout: &Layout,
     shape: RowShape,
 ) -> Vec<(Slot, Offsets)> {
-    let Some(ahead) = shape.prefetch else {
+    if shape.prefetch.is_none() {
         return Vec::new();
-    };
-    let line = line_points(layout.precision);
-    let mut distance = [0; 3];
-    match ahead {
-        Ahead::InTheRow => distance[X] = i64::from(shape.lines_ahead) * line,
-        Ahead::InTheNextRows => distance[Y] = shape.unroll[Y],
-        Ahead::InTheNextPlanes(direction) => {
-            distance[direction.axis] = AHEAD_PLANES * direction.sign()
-        }
     }
-    let block = Region::of_size(shape.edge_block()).shifted(distance);
-
     let mut lines = Vec::new();
-    for (slot, row) in foremost_rows(body, schedule, layout, shape) {
-        for [z, y, x] in block.shifted(row).rows() {
-            for further in (0..shape.turn_length()).step_by(line as usize) {
-                lines.push((slot, displaced(Offsets::NONE, [z, y, x + further])));
-            }
+    for (slot, row) in foremost_rows(body, schedule, layout.axes, shape) {
+        let element = schedule.ghosts_of(slot).element;
+        for start in Region::of_size(shape.edge_block()).shifted(row).rows() {
+            let row = displaced(Offsets::NONE, start);
+            lines.extend(ahead_of(row, element, shape).map(|offsets| (slot, offsets)));
         }
     }
     lines
+}
+
+/// A point of each line that one turn asks for, on behalf of one row.
+fn ahead_of(row: Offsets, element: ElementType, shape: RowShape) -> impl Iterator<Item = Offsets> {
+    let line = line_elements(element);
+    let mut distance = [0; AXES];
+    match shape.prefetch {
+        None => {}
+        Some(Ahead::InTheRow) => distance[X] = i64::from(shape.lines_ahead) * line,
+        Some(Ahead::InTheNextRows) => distance[Y] = shape.unroll[Y],
+        Some(Ahead::InTheNextPlanes(direction)) => {
+            distance[direction.axis] = AHEAD_PLANES * direction.sign()
+        }
+    }
+    let [z, y, x] = distance;
+    let starts = (0..shape.turn_length()).step_by(line as usize);
+    starts.map(move |further| displaced(row, [z, y, x + further]))
+}
+
+impl Lowering<'_> {
+    /// Follows the inner loop. `layout` is that of the grid.
+    pub(super) fn add_prefetches(&mut self, schedule: &Schedule, layout: &Layout) {
+        let mut places = Vec::new();
+        for (slot, offsets) in lines(self.body, schedule, layout, self.shape) {
+            places.push(Place::new(slot, offsets));
+        }
+        for (&(slot, aim, _), &row) in &self.rows_in_other_layers {
+            if self.shape.prefetch.is_some() && schedule.buffers[slot].axes == layout.axes {
+                let lines = ahead_of(row, self.addresses.buffer(slot).element(), self.shape);
+                places.extend(lines.map(|offsets| Place { slot, offsets, aim }));
+            }
+        }
+        for place in places {
+            let address = self.address(place, 0);
+            self.writer.code.prefetches.push(address);
+        }
+    }
+
+    /// Notes a lookup of the vector at `point` of the register block.
+    pub(super) fn prefetch_in_another_layer(&mut self, place: Place, point: Point) {
+        if point[X] == 0 && matches!(place.offsets.0[X], Offset::By(_)) {
+            let row = self
+                .rows_in_other_layers
+                .entry((place.slot, place.aim, point));
+            let foremost = row.or_insert(place.offsets);
+            *foremost = place.offsets.max(*foremost);
+        }
+    }
+}
+
+/// Where a step reads the present layer, if it does. A lookup counts as its last corner.
+fn read_of(step: &Scalar) -> Option<(Slot, Offsets)> {
+    match *step {
+        Scalar::Load { buffer, offsets } => Some((buffer, offsets)),
+        Scalar::Lookup {
+            buffer,
+            offsets,
+            counts,
+            steps: [.., None],
+        } => Some((
+            buffer,
+            displaced(offsets, counts.map(|count| i64::from(count) - 1)),
+        )),
+        _ => None,
+    }
 }
 
 /// For each buffer over all axes, the offset of the row that meets its lines first. The others find them in the cache.
 fn foremost_rows(
     body: &Body,
     schedule: &Schedule,
-    layout: &Layout,
+    axes: [bool; AXES],
     shape: RowShape,
 ) -> BTreeMap<Slot, Point> {
     // A streaming store does not read its line.
@@ -61,8 +116,8 @@ fn foremost_rows(
         .map(|slot| (slot, Offsets::NONE));
     let descends = shape.descends.contains(&true);
     let mut foremost = BTreeMap::new();
-    for (slot, offsets) in body.loads().chain(stores) {
-        if schedule.buffers[slot].axes == layout.axes
+    for (slot, offsets) in body.steps.iter().filter_map(read_of).chain(stores) {
+        if schedule.buffers[slot].axes == axes
             && let [Offset::By(z), Offset::By(y), Offset::By(_)] = offsets.0
         {
             let row: Point = [z.into(), y.into(), 0];

@@ -4,20 +4,34 @@
 //! before.
 
 use super::accumulators::{COUNT, ONE_TERM, SCALE};
-use super::instruction::{MAX_TERMS, ValueId, VectorOp};
+use super::instruction::{MAX_TERMS, Reported, ValueId, VectorOp};
 use super::writer::RowWriter;
 use crate::program::Precision::{F32, F64};
 use crate::program::{Op, Reduction};
+use crate::region::Point;
 use crate::total::sum::{BINS, ROUNDERS};
 
-/// The reduction's accumulators start at `first`. If the block `is_edge`, only the lanes inside the box count.
+/// One of the reductions of a body.
+#[derive(Clone, Copy)]
+pub struct Reducer {
+    pub reduction: Reduction,
+    /// How many come before it.
+    pub number: usize,
+    /// Where its accumulators start.
+    pub first: usize,
+}
+
+/// There is a value for the vector at each of `points`. If the block `is_edge`, only the lanes inside the box count.
 pub fn reduce(
     writer: &mut RowWriter,
-    reduction: Reduction,
-    first: usize,
+    reducer: Reducer,
     values: &[ValueId],
+    points: &[Point],
     is_edge: bool,
 ) {
+    let Reducer {
+        reduction, first, ..
+    } = reducer;
     let mut terms = values.to_vec();
     if is_edge {
         let inside = writer.push(VectorOp::Inside, &[]);
@@ -28,7 +42,15 @@ pub fn reduce(
         }
     }
     match reduction {
-        Reduction::FirstNonzero => todo!("FIELDS"),
+        Reduction::FirstNonzero => {
+            for (term, point) in terms.into_iter().zip(points) {
+                let reported = Reported {
+                    reduction: reducer.number as u32,
+                    offset: point.map(|by| by as u16),
+                };
+                writer.push(VectorOp::Report(reported), &[term]);
+            }
+        }
         Reduction::Sum => {
             for group in terms.chunks(MAX_TERMS) {
                 add_to_sum(writer, first, group);

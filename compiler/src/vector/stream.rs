@@ -3,7 +3,7 @@
 //! The reads `u[x-1]`, `u[x+1]` and `u[y+1]` are three addresses in one stream, at the offsets -1, 1 and `strides[Y]`.
 
 use crate::layout::dot;
-use crate::program::{Offset, Offsets};
+use crate::program::{ElementType, Offset, Offsets};
 use crate::region::{Axis, Point, X};
 
 /// A pointer that moves with the loops.
@@ -11,6 +11,7 @@ use crate::region::{Axis, Point, X};
 pub struct Stream {
     /// An index into [`buffers`](super::buffers).
     pub buffer: usize,
+    pub element_type: ElementType,
     /// What the strides apply to: each index as it is, times a factor, or over a divisor.
     pub scales: Offsets,
     /// In elements; 0 on an axis that is fixed or that the buffer lacks.
@@ -19,6 +20,8 @@ pub struct Stream {
     pub base: i64,
     /// Set if the buffer is a ring buffer that rolls.
     pub ring: Option<RingLayer>,
+    /// Set if the setup of each row [aims](super::VectorOp::Aim) it, to the number of the value that says how far.
+    pub aim: Option<u32>,
 }
 
 /// One layer of a [ring buffer](crate::schedule::RingBuffer): on `axis`, the index is `(index + plus) mod layers`.
@@ -45,6 +48,10 @@ impl Stream {
             at[axis] = (at[axis] + i64::from(plus)).rem_euclid(layers.into());
         }
         self.base + dot(at, self.strides)
+    }
+
+    pub fn element_bytes(&self) -> i64 {
+        self.element_type.bytes() as i64
     }
 
     /// False if a whole row reads one element.

@@ -70,6 +70,19 @@ pub fn gather(scale: Scale, shape: RowShape, anchor: i64) -> Gather {
     }
 }
 
+/// The streams from which the lanes of a vector read, each with a bit for its lanes.
+pub fn streams(scale: Scale, shape: RowShape, anchor: i64) -> Vec<(Scale, u16)> {
+    let mut streams: Vec<(Scale, u16)> = Vec::new();
+    for lane in 0..shape.lanes {
+        let read = lane_read(scale, lane, shape, anchor);
+        match streams.iter_mut().find(|(stream, _)| *stream == read.scale) {
+            Some((_, lanes)) => *lanes |= 1 << lane,
+            None => streams.push((read.scale, 1 << lane)),
+        }
+    }
+    streams
+}
+
 /// Lane `l` of the vector at `x` reads `floor((times x + ahead) / over)`, where `ahead = times l + plus`. That is split
 /// into a stream, `floor((times x + phase) / over)`, and a constant.
 ///

@@ -20,6 +20,9 @@ impl fmt::Display for Stream {
             "argument {} + {}, strides {:?}",
             self.buffer, self.base, self.strides
         )?;
+        if let Some(aim) = self.aim {
+            write!(f, ", aimed by v{aim}")?;
+        }
         if let Some(RingLayer { axis, plus, layers }) = self.ring {
             write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
         }
@@ -39,7 +42,11 @@ impl fmt::Display for RowCode {
             self.precision, self.shape.lanes
         )?;
         for (index, stream) in self.streams.iter().enumerate() {
-            writeln!(f, "  s{index} = {stream}")?;
+            write!(f, "  s{index} = {stream}")?;
+            if stream.element_type != self.precision.into() {
+                write!(f, ", of {}", stream.element_type)?;
+            }
+            writeln!(f)?;
         }
         for (title, values) in [
             ("each row", &self.setup),
@@ -77,6 +84,14 @@ impl RowCode {
                 Precision::F64 => write!(f, "{:?}", f64::with_bits(bits))?,
             },
             VectorOp::Load(address) => write!(f, "Load {address}")?,
+            VectorOp::Table(address) => write!(f, "Table {address}")?,
+            VectorOp::Aim(stream) => write!(f, "Aim s{stream}")?,
+            VectorOp::Gather { address, .. } => write!(f, "Gather {address}")?,
+            VectorOp::GatherPairs { address, high, .. } => {
+                let half = if high { "high" } else { "low" };
+                write!(f, "GatherPairs {half} {address}")?
+            }
+            VectorOp::GatherFar(address) => write!(f, "GatherFar {address}")?,
             VectorOp::Splat(address) => write!(f, "Splat {address}")?,
             VectorOp::Store(address) => write!(f, "Store {address}")?,
             VectorOp::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,

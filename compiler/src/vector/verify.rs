@@ -3,7 +3,8 @@
 //! - A value is defined before it is used, in the same loop or in the setup.
 //! - Lanes have the precision that their users expect, and every operation is a primitive that the target has.
 //! - Nothing is loaded from where the same turn has stored, and no accumulator's value outlives a change to it.
-//! - Every access stays within the grid, its margin and the slack of the buffers.
+//! - Every access stays within the grid, its margin and the slack of the buffers. Of a lookup, only the place
+//!   from which its steps count is checked. The body clamps those.
 
 use std::ops::Range;
 
@@ -122,6 +123,9 @@ impl RowVerifier<'_> {
             );
             ensure!(self.is_in_bounds(address, sequence), "may leave its buffer");
         }
+        if let Some(address) = kind.gathered_from() {
+            ensure!(self.is_in_bounds(address, sequence), "may leave its buffer");
+        }
         if let Some(address) = kind.stored_at() {
             ensure!(self.is_in_bounds(address, sequence), "may leave its buffer");
             effects.stored.insert(address);
@@ -166,6 +170,18 @@ impl RowVerifier<'_> {
             VectorOp::Widen { .. } => {
                 precision == Precision::F64 && all_in(operands, Precision::F32)
             }
+            VectorOp::Aim(_) => precision == Precision::F64 && all_in(operands, precision),
+            VectorOp::GatherFar(_) => {
+                precision == Precision::F32 && all_in(operands, Precision::F64)
+            }
+            VectorOp::Load(address) | VectorOp::Table(address) | VectorOp::Splat(address) => {
+                precision == of_fields && self.code.element_at(address).bytes() <= precision.bytes()
+            }
+            kind if let Some(address) = kind.stored_at() => {
+                let widens = self.code.element_at(address).bytes() > of_fields.bytes();
+                let wanted = if widens { Precision::F64 } else { of_fields };
+                precision == wanted && all_in(operands, precision)
+            }
             VectorOp::Rescue { .. } => {
                 all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], of_fields)
             }
@@ -199,7 +215,7 @@ impl RowVerifier<'_> {
         };
         let Layout { grid, margin, .. } = layout;
         let (strides, _) = layout.shape(axes);
-        let slack = SLACK_BYTES as i64 / self.code.element_bytes();
+        let slack = SLACK_BYTES as i64 / stream.element_bytes();
         let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), strides) - slack;
         let greatest = dot(by_axis(|axis| grid.hi[axis] + margin[axis] - 1), strides) + slack;
 
@@ -227,7 +243,10 @@ fn changed_accumulators(kind: VectorOp) -> Range<usize> {
 
 fn may_stand_in(kind: VectorOp, sequence: Sequence) -> bool {
     match kind {
-        VectorOp::Apply(Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble) => false,
+        VectorOp::Apply(
+            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble | Op::RoundTo(_) | Op::Deposit,
+        ) => false,
+        VectorOp::Aim(_) | VectorOp::Table(_) => sequence == Sequence::Setup,
         VectorOp::Inside | VectorOp::StoreMasked(_) => sequence == Sequence::Edge,
         VectorOp::StoreStreaming(_) => sequence == Sequence::Main,
         VectorOp::Load(_)
@@ -246,6 +265,10 @@ fn is_among(kind: VectorOp, features: &Features) -> bool {
         VectorOp::CompareAndSelect(_) | VectorOp::PickOrNan(_) => features.has_mask_registers,
         VectorOp::Estimate | VectorOp::Confirm => features.has_reciprocal_estimate,
         VectorOp::StoreStreaming(_) => features.has_streaming_stores,
+        VectorOp::GatherPairs { .. } | VectorOp::Unzip { .. } => features.has_gathers,
+        VectorOp::Table(_) => features.permuted_vectors > 0,
+        VectorOp::PermuteTwo => features.permuted_vectors > 1,
+        VectorOp::Gather { lane_by_lane, .. } => lane_by_lane || features.has_gathers,
         _ => true,
     }
 }

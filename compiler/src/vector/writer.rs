@@ -37,7 +37,8 @@ fn varies_by_itself(kind: VectorOp) -> bool {
             | VectorOp::Coordinate { axis: X, .. }
             | VectorOp::Index(X)
     );
-    depends_on_x || has_state(kind) || !kind.has_result()
+    let acts_on_each_point = !kind.has_result() && !matches!(kind, VectorOp::Aim(_));
+    depends_on_x || has_state(kind) || acts_on_each_point
 }
 
 impl RowWriter {
@@ -51,7 +52,12 @@ impl RowWriter {
         }
     }
 
-    /// In the fields' precision.
+    /// Whether a value is computed in a turn rather than in the setup.
+    pub fn varies(&self, value: ValueId) -> bool {
+        self.varies[value as usize]
+    }
+
+    /// In the kernel's precision.
     pub fn push(&mut self, kind: VectorOp, operands: &[ValueId]) -> ValueId {
         self.push_in(self.code.precision, kind, operands)
     }
@@ -101,6 +107,42 @@ impl RowWriter {
         };
         let mask = self.push_in(precision, VectorOp::Constant(mask), &[]);
         self.apply(op, &[operands[0], mask])
+    }
+
+    pub fn number(&mut self, number: f64) -> ValueId {
+        self.push(VectorOp::Constant(self.code.precision.encode(number)), &[])
+    }
+
+    /// With a constant as the second operand.
+    pub fn with_bits(&mut self, op: Op, value: ValueId, bits: u64) -> ValueId {
+        let constant = self.push_in(self.code.at(value).precision, VectorOp::Constant(bits), &[]);
+        self.apply(op, &[value, constant])
+    }
+
+    pub fn with_number(&mut self, op: Op, value: ValueId, number: f64) -> ValueId {
+        self.with_bits(op, value, self.code.at(value).precision.encode(number))
+    }
+
+    /// `sum + value * factor`, where the product is exact.
+    pub fn plus_multiple(&mut self, sum: ValueId, value: ValueId, factor: f64) -> ValueId {
+        if factor == 1.0 {
+            return self.apply(Op::Add, &[sum, value]);
+        }
+        let precision = self.code.at(value).precision;
+        let factor = self.push_in(precision, VectorOp::Constant(precision.encode(factor)), &[]);
+        if self.code.features().may_add_fmas {
+            return self.apply(Op::MulAdd, &[value, factor, sum]);
+        }
+        let product = self.apply(Op::Mul, &[value, factor]);
+        self.apply(Op::Add, &[sum, product])
+    }
+
+    /// `value` in these lanes, and in the others what there is `so_far`.
+    pub fn blend(&mut self, so_far: Option<ValueId>, lanes: u16, value: ValueId) -> ValueId {
+        match so_far {
+            Some(so_far) => self.push(VectorOp::Blend(lanes), &[so_far, value]),
+            None => value,
+        }
     }
 
     pub fn permute(&mut self, order: LaneOrder, value: ValueId) -> ValueId {

@@ -86,6 +86,9 @@ impl InstructionTimes {
             for probe in Probe::VECTOR {
                 probes.push(TimedProbe::new(TimedCode::Probe(probe), bits));
             }
+            if has_gathers(isa, bits) {
+                probes.push(TimedProbe::new(TimedCode::Probe(Probe::Gather), bits));
+            }
             probes.push(TimedProbe::new(TimedCode::StencilLoads, bits));
         }
         let all: Option<Vec<_>> = probes.into_iter().collect();
@@ -137,7 +140,7 @@ impl InstructionTimes {
         machine.reorder_buffer = held.clamp(least, most);
 
         for (index, bits) in machine.isa.widths().enumerate() {
-            machine.instructions[index] = self.peak_throughput(bits);
+            machine.instructions[index] = self.peak_throughput(bits, machine);
             // Loads that advance through many rows may fall short of the peak: by 10 to 40% on Zen 3.
             let counts = stencil_loads().instructions(bits, machine.isa);
             let at_peak = InCore::of(&counts, machine, bits, Precision::F64).t_nol;
@@ -149,7 +152,8 @@ impl InstructionTimes {
         }
     }
 
-    fn peak_throughput(&self, bits: u32) -> Throughput {
+    /// What cannot be measured stays as `machine` has it.
+    fn peak_throughput(&self, bits: u32, machine: &Machine) -> Throughput {
         let cost = |probe| rounded(self.cycles(TimedCode::Probe(probe), bits));
         Throughput {
             bits,
@@ -157,6 +161,11 @@ impl InstructionTimes {
             split_load: cost(Probe::SplitLoad).max(cost(Probe::Load)),
             store: cost(Probe::Store),
             masked_store: cost(Probe::MaskedStore).max(cost(Probe::Store)),
+            gather: if has_gathers(machine.isa, bits) {
+                cost(Probe::Gather)
+            } else {
+                machine.throughput(bits).gather
+            },
             add: cost(Probe::Add),
             multiply: cost(Probe::Multiply),
             // Only noise makes a mix slower than both of its parts.
@@ -177,6 +186,10 @@ impl InstructionTimes {
         let probe = self.probes.iter().find(is_it);
         undisturbed(&probe.expect("either every probe is timed or none").cycles)
     }
+}
+
+fn has_gathers(isa: Isa, bits: u32) -> bool {
+    matches!(isa, Isa::Avx2 | Isa::Avx512) && bits >= 256
 }
 
 /// The loads of a 3D star of radius 2, on planes of five rows.

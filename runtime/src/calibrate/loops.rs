@@ -20,6 +20,8 @@ pub enum Probe {
     Store,
     /// With the instruction that a kernel would use. Narrow vectors have none, and get a plain store.
     MaskedStore,
+    /// Of f64. Only AVX2 and AVX-512 have it.
+    Gather,
     Add,
     Multiply,
     Mixed,

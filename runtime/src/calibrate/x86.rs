@@ -23,6 +23,8 @@ const SCRATCH: u32 = 12;
 const NEAR_ONE: u32 = 15;
 /// Holds the mask of a store where there are no mask registers.
 const MASK: u32 = 14;
+/// Holds the indices of a gather.
+const INDICES: u32 = 13;
 const REGISTERS: u32 = 16;
 
 /// Executable pages, with the bytes past the cursor that their code touches.
@@ -207,6 +209,44 @@ impl Assembler {
         }
     }
 
+    fn clear(&mut self, number: u32) -> Emitted {
+        let low = Register::XMM0 + number;
+        self.push(Instruction::with3(
+            Code::VEX_Vxorps_xmm_xmm_xmmm128,
+            low,
+            low,
+            low,
+        ))
+    }
+
+    /// Loads the first element into every lane, as a kernel would. The register [`INDICES`] holds zeros.
+    fn gather(&mut self, to: u32) -> Emitted {
+        let elements = MemoryOperand::with_base_index_scale(DATA, self.vector(INDICES), 8);
+        self.clear(to)?;
+        if self.bits == 512 {
+            let (mask, any) = (Register::K1, Register::K0);
+            self.push(Instruction::with3(
+                Code::VEX_Kxnorw_kr_kr_kr,
+                mask,
+                any,
+                any,
+            ))?;
+            let code = Code::EVEX_Vgatherqpd_zmm_k1_vm64z;
+            let mut gather = Instruction::with2(code, self.vector(to), elements)?;
+            gather.set_op_mask(mask);
+            return self.push(Ok(gather));
+        }
+        let mask = self.vector(MASK);
+        self.push(Instruction::with3(
+            Code::VEX_Vpcmpeqd_ymm_ymm_ymmm256,
+            mask,
+            mask,
+            mask,
+        ))?;
+        let code = Code::VEX_Vgatherqpd_ymm_vm64y_ymm;
+        self.push(Instruction::with3(code, self.vector(to), elements, mask))
+    }
+
     /// `to = left op NEAR_ONE`. In SSE, `to` stands for `left`.
     fn binary(&mut self, codes: Codes, to: u32, left: u32) -> Emitted {
         let code = self.pick(codes);
@@ -290,6 +330,9 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
     if probe == Probe::MaskedStore {
         code.set_mask(isa)?;
     }
+    if probe == Probe::Gather {
+        code.clear(INDICES)?;
+    }
     let vector_bytes = vector_bytes(bits);
     let top = code.next_address();
     for index in 0..probe.instructions() {
@@ -302,6 +345,7 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
             Probe::SplitLoad => code.load(to, at(DATA, (index + 1) * LINE_BYTES - 8)),
             Probe::Store => code.store(codes::STORE, at(DATA, index * vector_bytes), NEAR_ONE),
             Probe::MaskedStore => code.masked_store(at(DATA, index * vector_bytes), isa),
+            Probe::Gather => code.gather(to),
             Probe::DivideLatency => code.binary(codes::DIVIDE_F64, 0, 0),
             Probe::Add => code.binary(codes::ADD, to, NEAR_ONE),
             Probe::Multiply => code.binary(code.multiply, to, NEAR_ONE),
@@ -424,6 +468,16 @@ mod tests {
                     }
                 }
             }
+        }
+    }
+
+    #[test]
+    fn the_probe_of_gathers_has_one_for_each_instruction_that_is_counted() {
+        for (isa, bits) in [(Isa::Avx2, 256), (Isa::Avx512, 256), (Isa::Avx512, 512)] {
+            let mut body = decoded_loop(&probe_code(Probe::Gather, bits, isa).unwrap(), isa);
+            body.retain(|instruction| instruction.mnemonic() == Mnemonic::Vgatherqpd);
+            assert_eq!(body.len(), Probe::Gather.instructions());
+            assert_eq!(body[0].op0_register().size(), vector_bytes(bits));
         }
     }
 

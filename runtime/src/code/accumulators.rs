@@ -2,6 +2,7 @@
 
 use stencilc_compiler::backend::abi::{REQUEST_VECTORS, VECTOR_BYTES};
 use stencilc_compiler::program::{Denormals, Real, Reduction};
+use stencilc_compiler::region::{Point, by_axis};
 use stencilc_compiler::total::Total;
 use stencilc_compiler::total::sum::{Digits, Sum, TOO_LARGE};
 use stencilc_compiler::vector::accumulators::{ALARM, COUNT, OF_A_SUM, ONE_TERM, SCALE, SPOILT};
@@ -20,6 +21,11 @@ impl Vector {
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), VECTOR_BYTES / size_of::<T>()) }
     }
 
+    /// The point that its first three words give.
+    pub fn point(&self) -> Point {
+        by_axis(|axis| self.0[axis.index()].cast_signed())
+    }
+
     pub fn lanes_mut<T: Real>(&mut self) -> &mut [T] {
         // SAFETY: any bits make a float, any float makes bits, and the vector is aligned for `T`.
         unsafe {
@@ -35,6 +41,7 @@ impl Vector {
 pub fn open<T: Real>(vectors: &mut [Vector], reduction: Reduction, total: Option<&Total>) {
     match (reduction, total) {
         (_, Some(Total::Sum(sum))) => open_sum(vectors, sum),
+        (Reduction::FirstNonzero, _) => {}
         (Reduction::Sum, _) => vectors[..OF_A_SUM].fill(Vector::default()),
         _ => vectors[0]
             .lanes_mut()
@@ -58,7 +65,8 @@ fn open_sum(vectors: &mut [Vector], sum: &Sum) {
 /// Adds what a kernel has accumulated.
 pub fn close<T: Real>(vectors: &[Vector], total: &mut Total, denormals: Denormals) {
     match total {
-        Total::First(_) => todo!("FIELDS"),
+        // The kernel has reported its terms.
+        Total::First(_) => {}
         Total::Sum(sum) => close_sum(vectors, sum),
         Total::Extreme(..) => total.add_computed(vectors[0].lanes::<T>(), denormals),
     }

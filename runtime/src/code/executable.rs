@@ -142,7 +142,7 @@ fn define_segments(
                 Some(slab) => define(
                     &slab.schedule,
                     &slab.plan,
-                    &slab.plan.shapes(&slab.schedule, compiled.program.precision),
+                    &slab.plan.shapes(&slab.schedule, slab.schedule.precision),
                     std::slice::from_ref(&slab.layout),
                 )?,
                 None => Vec::new(),
@@ -219,6 +219,7 @@ impl KernelLoader<'_> {
             }
             kernels.push(LoadedKernel {
                 address: self.module.get_finalized_function(defined.function) as usize,
+                precision: schedule.precision,
                 denormals: denormals(self.program),
                 turn: defined.shape.turn_points() as f64,
                 preloads: defined.shape.preloads,

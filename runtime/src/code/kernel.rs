@@ -6,8 +6,8 @@ use stencilc_compiler::backend::abi::{self, HelpRequest, REQUEST_VECTORS, Stretc
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::plan::Plan;
-use stencilc_compiler::program::{Denormals, Op, Real, Reduction};
-use stencilc_compiler::region::{AXES, Region};
+use stencilc_compiler::program::{Denormals, Op, Precision, Real, Reduction};
+use stencilc_compiler::region::{AXES, Region, X};
 use stencilc_compiler::schedule::Slot;
 use stencilc_compiler::total::Total;
 use stencilc_compiler::traversal::for_each_strip;
@@ -19,6 +19,8 @@ use crate::code::control_word::{self, Service};
 pub struct LoadedKernel {
     /// Of its loop nest's code.
     pub address: usize,
+    /// Of its lanes.
+    pub precision: Precision,
     pub denormals: Denormals,
     /// The points of one turn of its inner loop.
     pub turn: f64,
@@ -71,7 +73,7 @@ pub struct Call<'a> {
     pub kernel: &'a LoadedKernel,
     pub plan: &'a Plan,
     pub layout: &'a Layout,
-    /// Of this pass, as bits of the precision.
+    /// Of this pass and layer, as bits of the kernel's precision.
     pub uniforms: &'a [u64],
     /// One for each reduction of the segment, or `None` where another rank does the reducing.
     pub totals: Option<&'a mut [Total]>,
@@ -119,10 +121,23 @@ impl Caller {
     /// # Safety
     /// The kernel was loaded for this CPU and with this scratch memory in mind. On `region` it stays inside those
     /// buffers and their slack, and no other thread writes what it reads or touches what it writes.
-    pub unsafe fn call<T: Real>(
+    pub unsafe fn call<E>(&mut self, call: Call, origin: impl Fn(Slot) -> *mut E, region: &Region) {
+        let origin = |slot| origin(slot).cast::<u8>();
+        // SAFETY: the caller vouches for all but the precision, which is the kernel's.
+        unsafe {
+            match call.kernel.precision {
+                Precision::F32 => self.call_in::<f32>(call, origin, region),
+                Precision::F64 => self.call_in::<f64>(call, origin, region),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Caller::call`]. The kernel's lanes are of `T`.
+    unsafe fn call_in<T: Real>(
         &mut self,
         mut call: Call,
-        origin: impl Fn(Slot) -> *mut T,
+        origin: impl Fn(Slot) -> *mut u8,
         region: &Region,
     ) {
         let Call {
@@ -182,6 +197,19 @@ impl<T: Real> Service for Help<T> {
                 // SAFETY: these are the arguments of the kernel that asks.
                 unsafe { rescue::<T>(arguments, first as usize, &vectors[..terms.into()], lanes) }
             }
+            HelpRequest::Report { reduction } => {
+                // SAFETY: `Caller::call` has made its `Call` the context, and does not touch it until the kernel returns.
+                let call = unsafe { &mut *(*arguments.add(abi::CONTEXT) as *mut Call) };
+                let (_, total) = call.kernel.reductions[reduction as usize];
+                let Some(totals) = &mut call.totals else {
+                    return;
+                };
+                let mut point = vectors[1].point();
+                for term in &vectors[0].lanes::<T>()[..lanes] {
+                    totals[total].add_at(point, term.widen());
+                    point[X] += 1;
+                }
+            }
         }
     }
 }
@@ -196,7 +224,7 @@ unsafe fn rescue<T: Real>(arguments: *const i64, first: usize, terms: &[Vector],
     let kernel = call.kernel;
     let accumulator = kernel
         .accumulators()
-        .find(|accumulator| accumulator.first == first)
+        .find(|accumulator| accumulator.first == first && accumulator.reduction == Reduction::Sum)
         .expect("a request names an accumulator");
     let total = call.totals.as_mut().map(|all| &mut all[accumulator.total]);
     let Some(Total::Sum(sum)) = total else {

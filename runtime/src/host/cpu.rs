@@ -14,7 +14,7 @@ pub fn isa() -> Isa {
     use std::is_x86_feature_detected as has;
     if !has!("avx") {
         Isa::Sse
-    } else if !(has!("avx2") && has!("fma")) {
+    } else if !(has!("avx2") && has!("fma") && has!("f16c")) {
         Isa::Avx
     } else if !(has!("avx512f") && has!("avx512dq") && has!("avx512vl")) {
         Isa::Avx2

@@ -3,9 +3,9 @@
 //! An element is at `[pointer + INDEX + displacement]`. `INDEX` counts from a buffer's point (0, 0, 0) with the strides
 //! that most streams have, so their pointer is simply the kernel's argument, and one addition advances them all.
 //!
-//! Any other stream needs an *adjusted* pointer: the address of its own row, less what `INDEX` holds at x = 0. With a
-//! factor of 2, 4 or 8 along the row, the address scales `INDEX`. With another factor or a divisor, each access
-//! computes its address in `TEMPORARY`.
+//! Any other stream needs an *adjusted* pointer: the address of its own row, less what `INDEX` holds at x = 0. If it
+//! moves 2, 4 or 8 times as fast as `INDEX`, by a factor or by wider elements, the address scales `INDEX`. At another
+//! speed, or with a divisor, each access computes its address in `TEMPORARY`.
 
 use iced_x86::{Code, MemoryOperand, Register};
 
@@ -27,47 +27,51 @@ impl AvxEmitter<'_> {
             Location::Spill(slot) => self.frame.spill(slot),
             Location::Inside => at(MASK, 0),
             Location::Accumulator(index) => self.frame.accumulator(index),
-            Location::Constant(bits) => self.constant_vector(location, Precision::F64, |_| bits),
+            Location::Constant(bits) => self.constant_vector(Precision::F64, |_| bits),
             Location::Order(order) => {
                 // A permute moves words of 32 bits, of which a lane of f64 has two.
                 let words = precision.bytes() as u64 / 4;
                 let source = |word| order.source(word / words) * words + word % words;
-                self.constant_vector(location, Precision::F32, source)
+                self.constant_vector(Precision::F32, source)
             }
             Location::LaneNumbers { as_integers: true } => {
-                self.constant_vector(location, precision, |lane| lane)
+                self.constant_vector(precision, |lane| lane)
             }
             Location::LaneNumbers { as_integers: false } => {
-                self.constant_vector(location, precision, |lane| precision.encode(lane as f64))
+                self.constant_vector(precision, |lane| precision.encode(lane as f64))
             }
         }
     }
 
-    /// Adds a vector to the constants when `location` is first used.
-    fn constant_vector(
+    pub(super) fn constant_vector(
         &mut self,
-        location: Location,
         precision: Precision,
         bits_of_lane: impl Fn(u64) -> u64,
     ) -> MemoryOperand {
-        if let Some(&offset) = self.constants.get(&location) {
-            return constant_at(offset);
-        }
         let lanes = self.code.vector_bytes() as usize / precision.bytes();
         let mut bytes = Vec::new();
         for lane in 0..lanes as u64 {
             bytes.extend(&bits_of_lane(lane).to_le_bytes()[..precision.bytes()]);
         }
-        let offset = self.assembler.constant(&bytes);
-        self.constants.insert(location, offset);
-        constant_at(offset)
+        self.constant_bytes(bytes)
+    }
+
+    /// Adds a vector to the constants when it is first used.
+    pub(super) fn constant_bytes(&mut self, bytes: Vec<u8>) -> MemoryOperand {
+        let known = self.constants.entry(bytes);
+        constant_at(*known.or_insert_with_key(|bytes| self.assembler.constant(bytes)))
+    }
+
+    pub(super) fn point_temporary_at(&mut self, address: Address) {
+        emit!(self, Code::Lea_r64_m, TEMPORARY, self.element(address));
+        self.in_temporary = None;
     }
 
     /// This may first set `TEMPORARY`.
     pub(super) fn element(&mut self, address: Address) -> MemoryOperand {
         let id = address.stream as usize;
         let stream = &self.code.streams[id];
-        let scale = index_scale(stream);
+        let scale = self.index_scale(stream);
         let pointer = match (self.pointers[id], scale) {
             (Some(register), Some(_)) => register,
             _ => TEMPORARY,
@@ -80,10 +84,10 @@ impl AvxEmitter<'_> {
             self.in_temporary = Some(id);
         }
         let (index, scale) = match scale {
-            Some(scale) if stream.moves_along_the_row() => (INDEX, scale),
+            Some(scale @ 1..) => (INDEX, scale),
             _ => (Register::None, 1),
         };
-        let displacement = i64::from(address.offset) * self.code.element_bytes();
+        let displacement = i64::from(address.offset) * stream.element_bytes();
         // To the encoder, a size of 1 means the shortest that fits.
         let size = u32::from(displacement != 0);
         MemoryOperand::with_base_index_scale_displ_size(pointer, index, scale, displacement, size)
@@ -117,6 +121,7 @@ impl AvxEmitter<'_> {
             || stream.base != 0
             || stream.scales.is_scaled()
             || stream.ring.is_some()
+            || stream.aim.is_some()
     }
 
     /// Whether its pointer changes from row to row of a plane.
@@ -126,6 +131,7 @@ impl AvxEmitter<'_> {
             || stream.strides[X] != self.code.strides[X]
             || stream.scales.is_scaled()
             || stream.ring_on(Y).is_some()
+            || stream.aim.is_some()
     }
 
     fn buffer_argument(&self, id: usize) -> MemoryOperand {
@@ -143,7 +149,7 @@ impl AvxEmitter<'_> {
 
     fn adjust_pointer(&mut self, id: usize) {
         let stream = &self.code.streams[id];
-        self.row_offset(stream);
+        self.row_offset(stream, stream.element_bytes());
         emit!(
             self,
             Code::Add_r64_rm64,
@@ -158,8 +164,7 @@ impl AvxEmitter<'_> {
     }
 
     /// Sets `TEMPORARY` to the byte offset of the stream's present row in its buffer. Destroys `LIMIT` and `INDEX`.
-    pub(super) fn row_offset(&mut self, stream: &Stream) {
-        let element_bytes = self.code.element_bytes();
+    pub(super) fn row_offset(&mut self, stream: &Stream, element_bytes: i64) {
         emit!(
             self,
             Code::Mov_r64_imm64,
@@ -187,11 +192,9 @@ impl AvxEmitter<'_> {
 
     /// Takes from `TEMPORARY` what `INDEX` adds to the stream's addresses at x = 0. Destroys `LIMIT`.
     fn subtract_row_index(&mut self, stream: &Stream) {
-        match stream.terms(X) {
-            [1, _, 1] if stream.moves_along_the_row() => {
-                self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row)
-            }
-            [times @ (2..), _, 1] => {
+        match self.speed(stream) {
+            Some(1) => self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row),
+            Some(times @ 2..) => {
                 let row = self.frame.word(Word::Row);
                 emit!(self, Code::Imul_r64_rm64_imm32, LIMIT, row, times as i32);
                 emit!(self, Code::Sub_r64_rm64, TEMPORARY, LIMIT);
@@ -201,10 +204,11 @@ impl AvxEmitter<'_> {
         }
     }
 
-    /// Sets `TEMPORARY` to the address of the present vector, for a stream that has no [`index_scale`].
+    /// Sets `TEMPORARY` to the address of the present vector, for a stream that has no [`Self::index_scale`].
     fn find_in_the_row(&mut self, id: usize) {
-        let [times, plus, over] = self.code.streams[id].terms(X);
-        if over == 1 {
+        let stream = &self.code.streams[id];
+        let [_, plus, over] = stream.terms(X);
+        if let Some(times) = self.speed(stream) {
             emit!(
                 self,
                 Code::Imul_r64_rm64_imm32,
@@ -215,7 +219,7 @@ impl AvxEmitter<'_> {
         } else {
             self.load_coordinate(X);
             self.add_and_divide(plus, over);
-            let shift = self.code.element_bytes().ilog2();
+            let shift = stream.element_bytes().ilog2();
             emit!(self, Code::Shl_rm64_imm8, TEMPORARY, shift);
         }
         match self.pointers[id] {
@@ -238,7 +242,7 @@ impl AvxEmitter<'_> {
             X => {
                 emit!(self, Code::Mov_r64_rm64, TEMPORARY, INDEX);
                 self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
-                let shift = self.code.element_bytes().ilog2();
+                let shift = self.point_bytes.ilog2();
                 emit!(self, Code::Sar_rm64_imm8, TEMPORARY, shift);
             }
         }
@@ -281,12 +285,21 @@ impl AvxEmitter<'_> {
             emit!(self, Code::Sar_rm64_imm8, TEMPORARY, over.ilog2());
         }
     }
-}
 
-/// The scale with which an address can add `INDEX` to find this stream's place in the row, if there is one.
-fn index_scale(stream: &Stream) -> Option<u32> {
-    match stream.terms(X) {
-        [times @ (1 | 2 | 4 | 8), _, 1] => Some(times as u32),
-        _ => None,
+    /// The bytes that a stream moves while `INDEX` gains 1, unless it has a divisor.
+    fn speed(&self, stream: &Stream) -> Option<i64> {
+        match stream.terms(X) {
+            _ if !stream.moves_along_the_row() => Some(0),
+            [times, _, 1] => Some(times * stream.element_bytes() / self.point_bytes),
+            _ => None,
+        }
+    }
+
+    /// The scale with which an address can add `INDEX` to find this stream's place in the row, if there is one.
+    fn index_scale(&self, stream: &Stream) -> Option<u32> {
+        match self.speed(stream)? {
+            speed @ (0 | 1 | 2 | 4 | 8) => Some(speed as u32),
+            _ => None,
+        }
     }
 }

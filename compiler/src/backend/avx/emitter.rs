@@ -11,7 +11,7 @@ use crate::program::Precision;
 use crate::regalloc::allocate::{Allocation, Location};
 use crate::regalloc::pointers::assign_pointers;
 use crate::target::Target;
-use crate::vector::{MAX_OPERANDS, RowCode};
+use crate::vector::{MAX_OPERANDS, Reported, RowCode, Stream};
 
 /// `emit!(emitter, code, operands...)` emits one instruction, with its operands in Intel's order. They are evaluated
 /// first, so finding an address may emit instructions too.
@@ -54,8 +54,14 @@ pub struct AvxEmitter<'a> {
     pub in_temporary: Option<usize>,
     /// Of the lanes of the instruction being emitted.
     pub precision: Precision,
+    /// What `INDEX` gains from one point to the next: the bytes of the narrowest elements that move along the row.
+    pub point_bytes: i64,
+    /// The vector registers from this one on hold no values.
+    first_spare: u8,
+    /// The general register for indices, if the code loads any.
+    spare_pointer: Option<Register>,
     /// The offset of each vector that has been added to the assembler's constants.
-    pub constants: FxHashMap<Location, usize>,
+    pub constants: FxHashMap<Vec<u8>, usize>,
     /// Those that have been jumped to, and are emitted after the loops.
     pub rare_paths: Vec<RarePath>,
 }
@@ -83,12 +89,22 @@ pub enum RareWork {
     /// The division of a [`VectorOp::Confirm`](crate::vector::VectorOp::Confirm).
     Divide,
     Ask(HelpRequest),
+    Report(Reported),
 }
 
 impl<'a> AvxEmitter<'a> {
     pub fn new(code: &'a RowCode, allocation: &'a Allocation) -> AvxEmitter<'a> {
         let numbers = assign_pointers(code, allocation).into_iter();
+        let moving = code
+            .streams
+            .iter()
+            .filter(|stream| stream.moves_along_the_row());
         AvxEmitter {
+            point_bytes: moving
+                .map(Stream::element_bytes)
+                .fold(code.lane_bytes(), i64::min),
+            first_spare: code.vector_registers() as u8,
+            spare_pointer: POINTERS.get(code.pointer_registers()).copied(),
             code,
             allocation,
             assembler: RowAssembler::new(),
@@ -134,6 +150,18 @@ impl<'a> AvxEmitter<'a> {
         self.vector(register_number(location))
     }
 
+    /// The number of a register that any one instruction may overwrite. See [`RowCode::vector_registers`].
+    pub fn spare_vector(&self, which: u8) -> u8 {
+        let number = self.first_spare + which;
+        assert!(usize::from(number) < self.code.features().vector_registers);
+        number
+    }
+
+    /// See [`RowCode::pointer_registers`].
+    pub fn spare_pointer(&self) -> Register {
+        self.spare_pointer.expect("a register is kept for indices")
+    }
+
     pub fn new_detour(&mut self) -> Detour {
         Detour {
             start: self.assembler.label(),
@@ -163,6 +191,11 @@ impl<'a> AvxEmitter<'a> {
     pub fn with_word(&mut self, code: Code, register: Register, word: Word) {
         emit!(self, code, register, self.frame.word(word));
     }
+}
+
+/// The lowest 128 bits of a vector register.
+pub fn xmm(number: u8) -> Register {
+    Register::XMM0 + u32::from(number)
 }
 
 pub fn register_number(location: Location) -> u8 {

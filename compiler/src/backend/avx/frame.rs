@@ -11,7 +11,7 @@ use crate::vector::RowCode;
 pub const ARGUMENTS: Register = Register::RDI;
 /// Points to the [`ScratchFrame`].
 pub const SCRATCH: Register = Register::RBP;
-/// The byte offset of the present vector in a whole-grid buffer.
+/// The byte offset of the present vector in a whole-grid buffer of the kernel's narrowest elements.
 pub const INDEX: Register = Register::RCX;
 /// The last `INDEX` at which the inner loop may start a turn.
 pub const LIMIT: Register = Register::RDX;
@@ -47,13 +47,13 @@ pub enum Word {
     EndY,
     /// `INDEX` at x = 0.
     Row,
-    /// The first vector, in bytes from x = 0.
+    /// The first vector, as what `INDEX` gains from x = 0.
     First,
     /// The end of the whole vectors, likewise.
     WholeEnd,
     /// The end of the box, likewise.
     End,
-    /// The bytes of the first vector that lie before the box.
+    /// The part of the first vector that lies before the box. Not 0 if there is any.
     Skipped,
 }
 
@@ -113,6 +113,11 @@ impl ScratchFrame {
 
     pub fn request_vector(&self, index: usize) -> MemoryOperand {
         self.byte(REQUEST + index, 0)
+    }
+
+    /// So many bytes into the vectors of a request.
+    pub fn in_request(&self, offset: usize) -> MemoryOperand {
+        self.byte(REQUEST, offset)
     }
 
     /// Where a vector register waits during a call to the runtime.

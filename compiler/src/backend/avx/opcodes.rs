@@ -282,3 +282,122 @@ pub const NEG_MUL_ADD: FmaForms = FmaForms {
         EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
 };
+
+// The tables below have `INVALID` where a target or a precision has no use for the instruction.
+
+/// Of f64 to f32.
+pub const NARROW: Opcode = [
+    INVALID,
+    VEX_Vcvtpd2ps_xmm_ymmm256,
+    INVALID,
+    EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er,
+];
+/// To as many f32 as there are lanes.
+pub const FROM_F16: Opcode = [
+    VEX_Vcvtph2ps_ymm_xmmm128,
+    VEX_Vcvtph2ps_xmm_xmmm64,
+    EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae,
+    EVEX_Vcvtph2ps_ymm_k1z_xmmm128,
+];
+/// From as many f32 as there are lanes.
+pub const TO_F16: Opcode = [
+    VEX_Vcvtps2ph_xmmm128_ymm_imm8,
+    VEX_Vcvtps2ph_xmmm64_xmm_imm8,
+    EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae,
+    EVEX_Vcvtps2ph_xmmm128_k1z_ymm_imm8,
+];
+/// Fills each lane with an element and zeros. For elements of 1, 2 and 4 bytes.
+pub const EXTEND: [Opcode; 3] = [
+    [
+        VEX_Vpmovzxbd_ymm_xmmm64,
+        VEX_Vpmovzxbq_ymm_xmmm32,
+        EVEX_Vpmovzxbd_zmm_k1z_xmmm128,
+        EVEX_Vpmovzxbq_zmm_k1z_xmmm64,
+    ],
+    [
+        VEX_Vpmovzxwd_ymm_xmmm128,
+        VEX_Vpmovzxwq_ymm_xmmm64,
+        EVEX_Vpmovzxwd_zmm_k1z_ymmm256,
+        EVEX_Vpmovzxwq_zmm_k1z_xmmm128,
+    ],
+    [
+        INVALID,
+        VEX_Vpmovzxdq_ymm_xmmm128,
+        INVALID,
+        EVEX_Vpmovzxdq_zmm_k1z_ymmm256,
+    ],
+];
+/// The inverse of [`EXTEND`].
+pub const TRUNCATE: [Opcode; 3] = [
+    [
+        INVALID,
+        INVALID,
+        EVEX_Vpmovdb_xmmm128_k1z_zmm,
+        EVEX_Vpmovqb_xmmm64_k1z_zmm,
+    ],
+    [
+        INVALID,
+        INVALID,
+        EVEX_Vpmovdw_ymmm256_k1z_zmm,
+        EVEX_Vpmovqw_xmmm128_k1z_zmm,
+    ],
+    [INVALID, INVALID, INVALID, EVEX_Vpmovqd_ymmm256_k1z_zmm],
+];
+pub const TO_BITS: Opcode = [
+    VEX_Vmovq_rm64_xmm,
+    VEX_Vmovq_rm64_xmm,
+    EVEX_Vmovq_rm64_xmm,
+    EVEX_Vmovq_rm64_xmm,
+];
+/// A permute of two vectors, which overwrites the first.
+pub const PERMUTE_OVER_TABLE: Opcode = [
+    INVALID,
+    INVALID,
+    EVEX_Vpermt2ps_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermt2pd_zmm_k1z_zmm_zmmm512b64,
+];
+/// The same, which overwrites its order.
+pub const PERMUTE_OVER_ORDER: Opcode = [
+    INVALID,
+    INVALID,
+    EVEX_Vpermi2ps_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermi2pd_zmm_k1z_zmm_zmmm512b64,
+];
+/// With indices as wide as the lanes.
+pub const GATHER: Opcode = [
+    VEX_Vgatherdps_ymm_vm32y_ymm,
+    VEX_Vgatherqpd_ymm_vm64y_ymm,
+    EVEX_Vgatherdps_zmm_k1_vm32z,
+    EVEX_Vgatherqpd_zmm_k1_vm64z,
+];
+/// With half as many indices of 32 bits.
+pub const GATHER_PAIRS: Opcode = [
+    VEX_Vgatherdpd_ymm_vm32x_ymm,
+    INVALID,
+    EVEX_Vgatherdpd_zmm_k1_vm32y,
+    INVALID,
+];
+/// In each group of 128 bits, the low half comes from the first operand and the high half from the second.
+pub const SHUFFLE: Opcode = [
+    VEX_Vshufps_ymm_ymm_ymmm256_imm8,
+    VEX_Vshufpd_ymm_ymm_ymmm256_imm8,
+    EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8,
+    EVEX_Vshufpd_zmm_k1z_zmm_zmmm512b64_imm8,
+];
+/// Replaces one group of 128 bits.
+pub const INSERT_GROUP: Opcode = [
+    VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+    VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+    EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+    EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+];
+
+// These fill a group with pieces of so many bits. They are for AVX2 and for AVX-512, in either precision.
+pub const LOAD_32: [Code; 2] = [VEX_Vmovss_xmm_m32, EVEX_Vmovss_xmm_k1z_m32];
+pub const INSERT_32: [Code; 2] = [
+    VEX_Vinsertps_xmm_xmm_xmmm32_imm8,
+    EVEX_Vinsertps_xmm_xmm_xmmm32_imm8,
+];
+pub const LOAD_64: [Code; 2] = [VEX_Vmovsd_xmm_m64, EVEX_Vmovsd_xmm_k1z_m64];
+pub const INSERT_HIGH_64: [Code; 2] = [VEX_Vmovhps_xmm_xmm_m64, EVEX_Vmovhps_xmm_xmm_m64];
+pub const LOAD_128: [Code; 2] = [VEX_Vmovups_xmm_xmmm128, EVEX_Vmovups_xmm_k1z_xmmm128];

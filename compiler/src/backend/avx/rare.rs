@@ -7,11 +7,12 @@ use super::assembler::CodeLabel;
 use super::emitter::{AvxEmitter, RarePath, RareWork, emit, register_number};
 use super::frame::{K, TEMPORARY, argument};
 use super::opcodes::{COMPARE, DIV, LOAD, STORE, TEST, predicate};
-use crate::backend::abi::{self, HelpRequest, PATCH_RESULT, REQUEST_VECTORS};
+use crate::backend::abi::{self, HelpRequest, PATCH_RESULT, REQUEST_VECTORS, VECTOR_BYTES};
 use crate::program::Function;
 use crate::regalloc::allocate::Location;
-use crate::vector::MAX_OPERANDS;
+use crate::region::Axis;
 use crate::vector::accumulators::ALARM;
+use crate::vector::{MAX_OPERANDS, Reported};
 
 type OperandLocations = [Location; MAX_OPERANDS];
 
@@ -42,6 +43,19 @@ impl AvxEmitter<'_> {
         let spare = register_number(operands[0]);
         let work = RareWork::Ask(HelpRequest::Rescue { first, terms });
         let back = self.jump_if_any_lane(K, work, spare, operands);
+        self.assembler.bind(back);
+    }
+
+    /// See [`VectorOp::Report`](crate::vector::VectorOp::Report).
+    pub(super) fn report(&mut self, reported: Reported, operands: OperandLocations) {
+        let terms = self.register(operands[0]);
+        if self.is_avx512() {
+            emit!(self, self.opcode(TEST), K, terms, terms);
+        } else {
+            emit!(self, Code::VEX_Vptest_ymm_ymmm256, terms, terms);
+        }
+        let unchanged = register_number(operands[0]);
+        let back = self.jump_if_any_lane(K, RareWork::Report(reported), unchanged, operands);
         self.assembler.bind(back);
     }
 
@@ -100,6 +114,11 @@ impl AvxEmitter<'_> {
             match path.work {
                 RareWork::Divide => self.divide(path.to, path.operands),
                 RareWork::Ask(request) => self.ask(request, path.to, path.operands, call_help),
+                RareWork::Report(Reported { reduction, offset }) => {
+                    self.note_point(offset);
+                    let request = HelpRequest::Report { reduction };
+                    self.ask(request, path.to, path.operands, call_help);
+                }
             }
             self.assembler.jump(Code::Jmp_rel32_64, path.detour.back);
         }
@@ -107,25 +126,43 @@ impl AvxEmitter<'_> {
         self.call_help();
     }
 
-    fn divide(&mut self, to: u8, [.., numerator, divisor]: OperandLocations) {
-        // `to` may be the divisor's register, so that goes to memory first.
-        let saved_divisor = self.frame.request_vector(0);
-        if !divisor.is_memory() {
+    /// Writes the point of a vector of the register block to the second vector of a request.
+    fn note_point(&mut self, offset: [u16; 3]) {
+        for axis in Axis::all() {
+            self.load_coordinate(axis);
             emit!(
                 self,
-                self.opcode(STORE),
-                saved_divisor,
-                self.register(divisor)
+                Code::Add_rm64_imm32,
+                TEMPORARY,
+                i32::from(offset[axis])
             );
+            let word = VECTOR_BYTES + axis.index() * size_of::<i64>();
+            self.store(self.frame.in_request(word), TEMPORARY);
         }
-        self.transfer(Location::Register(to), numerator);
-        let divisor = if divisor.is_memory() {
-            self.memory(divisor)
-        } else {
-            saved_divisor
-        };
+    }
+
+    fn divide(&mut self, to: u8, [.., numerator, mut divisor]: OperandLocations) {
+        // Either operand may be in `to`, and narrow elements have to pass through it. So both wait in memory.
         let result = self.vector(to);
-        emit!(self, self.opcode(DIV), result, result, divisor);
+        let saved_numerator = self.frame.request_vector(1);
+        emit!(self, self.opcode(STORE), saved_numerator, result);
+        if divisor.is_memory() {
+            self.transfer(Location::Register(to), divisor);
+            divisor = Location::Register(to);
+        }
+        let saved_divisor = self.frame.request_vector(0);
+        emit!(
+            self,
+            self.opcode(STORE),
+            saved_divisor,
+            self.register(divisor)
+        );
+        if numerator == Location::Register(to) {
+            emit!(self, self.opcode(LOAD), result, saved_numerator);
+        } else {
+            self.transfer(Location::Register(to), numerator);
+        }
+        emit!(self, self.opcode(DIV), result, result, saved_divisor);
     }
 
     fn ask(
@@ -138,6 +175,7 @@ impl AvxEmitter<'_> {
         let vectors = match request {
             HelpRequest::Patch(_) => &operands[..REQUEST_VECTORS],
             HelpRequest::Rescue { terms, .. } => &operands[1..=usize::from(terms)],
+            HelpRequest::Report { .. } => &operands[..1],
         };
         for (index, &location) in vectors.iter().enumerate() {
             let register = if location.is_memory() {

@@ -59,18 +59,17 @@ impl AvxEmitter<'_> {
         }
     }
 
-    /// Sets `POSITION` to the bytes from x = 0 to this corner of the box.
+    /// Sets `POSITION` to what `INDEX` gains from x = 0 to this corner of the box.
     fn load_position(&mut self, corner: usize) {
         self.load(POSITION, argument(corner + X.index()));
-        let shift = self.code.element_bytes().ilog2();
+        let shift = self.point_bytes.ilog2();
         emit!(self, Code::Shl_rm64_imm8, POSITION, shift);
     }
 
-    /// Moves `POSITION` back to the start of its vector, and sets `INTO_VECTOR` to how far that was.
+    /// Moves `POSITION` back to the start of its vector, and sets `INTO_VECTOR` to how far that was, in bytes of lanes.
     fn round_down_to_vector(&mut self) {
-        let vector_bytes = self.code.vector_bytes();
-        let a_vector_start =
-            (self.code.anchor * self.code.element_bytes()).rem_euclid(vector_bytes);
+        let vector_bytes = self.code.shape.lanes * self.point_bytes;
+        let a_vector_start = (self.code.anchor * self.point_bytes).rem_euclid(vector_bytes);
         let from_that_start = at(POSITION, -a_vector_start as i32);
         emit!(self, Code::Lea_r64_m, INTO_VECTOR, from_that_start);
         emit!(
@@ -80,6 +79,10 @@ impl AvxEmitter<'_> {
             vector_bytes as i32 - 1
         );
         emit!(self, Code::Sub_r64_rm64, POSITION, INTO_VECTOR);
+        let widening = (self.code.lane_bytes() / self.point_bytes).ilog2();
+        if widening > 0 {
+            emit!(self, Code::Shl_rm64_imm8, INTO_VECTOR, widening);
+        }
     }
 
     /// Loads from `INTO_VECTOR` bytes before an offset into the constants.

@@ -59,12 +59,14 @@ impl AvxEmitter<'_> {
 
         let followed_by_index = Stream {
             buffer: 0,
+            element_type: self.code.precision.into(),
+            aim: None,
             scales: Offsets::NONE,
             strides: self.code.strides,
             base: 0,
             ring: None,
         };
-        self.row_offset(&followed_by_index);
+        self.row_offset(&followed_by_index, self.point_bytes);
         self.store_word(Word::Row, TEMPORARY);
         self.set_fixed_pointers();
         // What is spilled comes from the setup, and is loaded for each row.
@@ -93,7 +95,7 @@ impl AvxEmitter<'_> {
     fn loops(&mut self, preload_detours: &mut Vec<Detour>) -> Range<usize> {
         let [row, resume, inner, rest, edge, next_row] =
             std::array::from_fn(|_| self.assembler.label());
-        let vector_bytes = self.code.vector_bytes() as i32;
+        let vector_bytes = (self.code.shape.lanes * self.point_bytes) as i32;
         let turn_bytes = vector_bytes * self.code.shape.unroll[X] as i32;
 
         self.assembler.bind(row);
@@ -188,7 +190,7 @@ impl AvxEmitter<'_> {
         } else {
             (self.code.shape.unroll[Y], Code::Jl_rel32_64)
         };
-        let step_bytes = step * self.code.strides[Y] * self.code.element_bytes();
+        let step_bytes = step * self.code.strides[Y] * self.point_bytes;
         emit!(self, Code::Mov_r64_imm64, TEMPORARY, step_bytes);
         emit!(
             self,

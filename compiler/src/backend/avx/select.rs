@@ -5,7 +5,7 @@
 use iced_x86::{Code, IcedError, Instruction, Register};
 
 use super::assembler::at;
-use super::emitter::{AvxEmitter, emit, instruction, register_number};
+use super::emitter::{AvxEmitter, emit, instruction, register_number, xmm};
 use super::frame::{K, TEMPORARY, argument};
 use super::opcodes::{self, FmaForms, Opcode, predicate};
 use crate::backend::abi;
@@ -75,11 +75,20 @@ impl AvxEmitter<'_> {
 
     /// Copies a vector. At least one side is a register.
     pub(super) fn transfer(&mut self, to: Location, from: Location) {
-        if let Location::Register(to) = to {
-            self.unary(opcodes::LOAD, to, from);
-        } else {
-            let code = self.opcode(opcodes::STORE);
-            emit!(self, code, self.memory(to), self.register(from));
+        match (to, from) {
+            (Location::Register(to), Location::Element(address))
+                if self.code.is_narrow(address) =>
+            {
+                self.load_narrow(to, address)
+            }
+            (Location::Register(to), _) => self.unary(opcodes::LOAD, to, from),
+            (Location::Element(address), _) if self.code.is_narrow(address) => {
+                self.store_narrow(address, from)
+            }
+            _ => {
+                let code = self.opcode(opcodes::STORE);
+                emit!(self, code, self.memory(to), self.register(from));
+            }
         }
     }
 
@@ -95,10 +104,16 @@ impl AvxEmitter<'_> {
     }
 
     fn compute(&mut self, kind: VectorOp, to: u8, operands: Operands) {
-        let [first, second, ..] = operands;
+        let [first, second, third, ..] = operands;
         match kind {
             VectorOp::Apply(op) => self.apply(op, to, operands),
             VectorOp::Store(address) => self.transfer(Location::Element(address), first),
+            VectorOp::StoreStreaming(address) if self.code.is_narrow(address) => {
+                self.stream_narrow(address, first)
+            }
+            VectorOp::StoreMasked(address) if self.code.is_narrow(address) => {
+                self.store_narrow_masked(address, first, second)
+            }
             VectorOp::StoreStreaming(address) => {
                 let code = self.opcode(opcodes::STORE_STREAMING);
                 emit!(self, code, self.element(address), self.register(first));
@@ -108,6 +123,25 @@ impl AvxEmitter<'_> {
                 let code = self.opcode(opcodes::SPLAT_MEMORY);
                 emit!(self, code, self.vector(to), self.element(address));
             }
+            VectorOp::Table(address) => {
+                self.transfer(Location::Register(to), Location::Element(address))
+            }
+            VectorOp::Aim(stream) => self.aim(stream as usize, first),
+            VectorOp::Gather {
+                address,
+                lane_by_lane,
+            } => self.gather(to, address, first, lane_by_lane),
+            VectorOp::GatherFar(address) => self.gather_far(to, address, [first, second]),
+            VectorOp::GatherPairs {
+                address,
+                high,
+                lane_by_lane,
+            } => self.gather_pairs(to, address, first, high, lane_by_lane),
+            VectorOp::Unzip {
+                second: takes_second,
+            } => self.unzip(to, first, second, takes_second),
+            VectorOp::PermuteTwo => self.permute_two(to, first, second, third),
+            VectorOp::Report(reported) => self.report(reported, operands),
             VectorOp::Uniform(index) => self.uniform(to, index),
             VectorOp::Coordinate { axis, offset } => self.coordinate(to, axis, offset),
             VectorOp::Index(axis) => self.index(to, axis),
@@ -142,7 +176,6 @@ impl AvxEmitter<'_> {
     fn apply(&mut self, op: Op, to: u8, operands: Operands) {
         let [a, b, c, ..] = operands;
         match op {
-            Op::RoundTo(_) | Op::Deposit => todo!("FIELDS"),
             Op::Add => self.binary(opcodes::ADD, to, a, b),
             Op::Sub => self.binary(opcodes::SUB, to, a, b),
             Op::Mul => self.binary(opcodes::MUL, to, a, b),
@@ -167,7 +200,7 @@ impl AvxEmitter<'_> {
             }
             Op::Select => self.select(to, a, b, c),
             Op::Patch(function) => self.patch(function, to, operands),
-            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => {
+            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble | Op::RoundTo(_) | Op::Deposit => {
                 unreachable!("{op:?} is lowered before")
             }
         }
@@ -187,7 +220,7 @@ impl AvxEmitter<'_> {
         with_source!(self, source => emit!(self, code, to, source, immediate));
     }
 
-    fn binary(&mut self, opcode: Opcode, to: u8, first: Location, second: Location) {
+    pub(super) fn binary(&mut self, opcode: Opcode, to: u8, first: Location, second: Location) {
         let code = self.opcode(opcode);
         let to = self.vector(to);
         let first = self.register(first);
@@ -195,7 +228,7 @@ impl AvxEmitter<'_> {
     }
 
     /// `to` may be a mask register.
-    fn binary_immediate(
+    pub(super) fn binary_immediate(
         &mut self,
         opcode: Opcode,
         to: Register,
@@ -209,7 +242,7 @@ impl AvxEmitter<'_> {
     }
 
     /// Emits an instruction under the mask `K`.
-    fn emit_masked(&mut self, mut instruction: Result<Instruction, IcedError>) {
+    pub(super) fn emit_masked(&mut self, mut instruction: Result<Instruction, IcedError>) {
         if let Ok(instruction) = &mut instruction {
             instruction.set_op_mask(K);
         }
@@ -304,7 +337,7 @@ impl AvxEmitter<'_> {
         // AVX-512 counts lanes, and AVX2 bytes.
         let mut shift = i32::from(lanes);
         if !self.is_avx512() {
-            shift *= self.code.element_bytes() as i32;
+            shift *= self.code.lane_bytes() as i32;
         }
         self.binary_immediate(opcodes::ALIGN, self.vector(to), high, low, shift);
     }
@@ -342,7 +375,7 @@ impl AvxEmitter<'_> {
 
     fn index(&mut self, to: u8, axis: Axis) {
         let result = self.vector(to);
-        let low = Register::XMM0 + u32::from(to);
+        let low = xmm(to);
         self.load_coordinate(axis);
         emit!(self, self.opcode(opcodes::FROM_BITS), low, TEMPORARY);
         emit!(self, self.opcode(opcodes::SPLAT_REGISTER), result, low);
@@ -350,7 +383,7 @@ impl AvxEmitter<'_> {
 
     fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
         let result = self.vector(to);
-        let low = Register::XMM0 + u32::from(to);
+        let low = xmm(to);
         self.load_coordinate(axis);
         emit!(self, Code::Add_rm64_imm32, TEMPORARY, offset);
         // The conversion would otherwise wait for the register's last value.

@@ -1,5 +1,6 @@
 //! Row functions through Cranelift, at scalar and 128-bit width: the path for every CPU.
 
+mod memory;
 mod operations;
 mod rare;
 mod translate;

@@ -7,8 +7,9 @@ use super::operations::{any, apply, type_of, unaligned};
 use crate::backend::abi::{self, HelpRequest, PATCH_RESULT, VECTOR_BYTES};
 use crate::backend::clif::argument;
 use crate::program::{Function, Op};
-use crate::vector::RowCode;
+use crate::region::AXES;
 use crate::vector::accumulators::ALARM;
+use crate::vector::{Reported, RowCode};
 
 /// What a row function has from the runtime.
 #[derive(Clone, Copy)]
@@ -79,6 +80,39 @@ impl Runtime {
             terms: terms.len() as u8,
         };
         self.ask_in(builder, rare, code, request, terms);
+        builder.ins().jump(done, &[]);
+        builder.switch_to_block(done);
+    }
+
+    /// See [`VectorOp::Report`](crate::vector::VectorOp::Report). The register block starts at `position`.
+    pub fn report(
+        self,
+        builder: &mut FunctionBuilder,
+        code: &RowCode,
+        reported: Reported,
+        position: [Value; AXES],
+        terms: Value,
+    ) {
+        let rare = builder.create_block();
+        let call = builder.create_block();
+        let done = builder.create_block();
+        let is_needed = any(builder, terms);
+        builder.ins().brif(is_needed, rare, &[], done, &[]);
+
+        builder.set_cold_block(rare);
+        builder.switch_to_block(rare);
+        for (word, (start, by)) in position.into_iter().zip(reported.offset).enumerate() {
+            let coordinate = builder.ins().iadd_imm_s(start, i64::from(by));
+            let offset = vector_offset(code.accumulators + 1) + abi::byte_of(word);
+            builder
+                .ins()
+                .store(unaligned(), coordinate, self.scratch, offset);
+        }
+        builder.ins().jump(call, &[]);
+        let request = HelpRequest::Report {
+            reduction: reported.reduction,
+        };
+        self.ask_in(builder, call, code, request, &[terms]);
         builder.ins().jump(done, &[]);
         builder.switch_to_block(done);
     }

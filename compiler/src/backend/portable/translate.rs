@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
 
+use super::memory::{self, Pointer};
 use super::operations::{apply, cast, constant, unaligned, widen};
 use super::rare::{Runtime, vector_offset};
 use crate::backend::abi;
@@ -27,7 +28,7 @@ pub struct RowTranslator<'a> {
     position: [Value; AXES],
     /// Its x in bytes. Meaningless in the setup.
     x_bytes: Value,
-    /// The type of one element of a field.
+    /// The type of one lane.
     element: Type,
     /// That of `lanes` elements, which may be 1.
     vector: Type,
@@ -44,13 +45,7 @@ impl<'a> RowTranslator<'a> {
         let mut pointers = Vec::new();
         for stream in &code.streams {
             let origin = argument(builder, runtime.arguments, abi::BUFFERS + stream.buffer);
-            pointers.push(row_pointer(
-                builder,
-                stream,
-                origin,
-                position,
-                code.element_bytes(),
-            ));
+            pointers.push(row_pointer(builder, stream, origin, position));
         }
         let element = match code.precision {
             Precision::F32 => types::F32,
@@ -71,17 +66,26 @@ impl<'a> RowTranslator<'a> {
             vector,
         };
         for (index, &value) in code.setup.iter().enumerate() {
-            if index < MAX_HOISTED || !matches!(code.at(value).kind, VectorOp::Constant(_)) {
-                row.values[value as usize] = row.translate(builder, value);
+            match code.at(value).kind {
+                VectorOp::Constant(_) if index >= MAX_HOISTED => {}
+                VectorOp::Aim(stream) => row.aim(builder, stream, code.at(value).operands()[0]),
+                _ => row.values[value as usize] = row.translate(builder, value),
             }
         }
         row
     }
 
+    fn aim(&mut self, builder: &mut FunctionBuilder, stream: u32, bytes: ValueId) {
+        let bytes = self.operand(builder, bytes);
+        let bytes = memory::integers(builder, bytes)[0];
+        let pointer = &mut self.pointers[stream as usize];
+        *pointer = builder.ins().iadd(*pointer, bytes);
+    }
+
     /// Translates the inner loop's turn at `x`.
     pub fn turn(&mut self, builder: &mut FunctionBuilder, x: Value) {
         self.position[X] = x;
-        let shift = i64::from(self.code.element_bytes().ilog2());
+        let shift = i64::from(self.code.lane_bytes().ilog2());
         self.x_bytes = builder.ins().ishl_imm_u(x, shift);
         for &value in &self.code.main {
             self.values[value as usize] = self.translate(builder, value);
@@ -101,6 +105,15 @@ impl<'a> RowTranslator<'a> {
             operands.push(self.operand(builder, operand));
         }
         match instruction.kind {
+            VectorOp::Store(address) if self.code.is_narrow(address) => {
+                let pointer = self.address(builder, address);
+                let bytes = self.code.element_at(address).bytes();
+                memory::store_narrow(builder, operands[0], pointer, bytes);
+            }
+            VectorOp::Report(reported) => {
+                self.runtime
+                    .report(builder, self.code, reported, self.position, operands[0])
+            }
             VectorOp::Store(address) => {
                 let (pointer, offset) = self.address(builder, address);
                 builder
@@ -153,6 +166,20 @@ impl<'a> RowTranslator<'a> {
                 let bits = cast(builder, self.element, index);
                 self.splat(builder, bits)
             }
+            VectorOp::Load(address) if self.code.is_narrow(address) => {
+                let pointer = self.address(builder, address);
+                let bytes = self.code.element_at(address).bytes();
+                memory::load_narrow(builder, self.vector, pointer, bytes)
+            }
+            VectorOp::Gather { address, .. } | VectorOp::GatherFar(address) => {
+                let mut indices = Vec::new();
+                for &operand in operands {
+                    indices.extend(memory::integers(builder, operand));
+                }
+                let pointer = self.address(builder, address);
+                let bytes = self.code.element_at(address).bytes();
+                memory::gather(builder, self.vector, pointer, bytes, &indices)
+            }
             VectorOp::Load(address) => {
                 let (pointer, offset) = self.address(builder, address);
                 builder
@@ -187,9 +214,17 @@ impl<'a> RowTranslator<'a> {
             | VectorOp::Permute
             | VectorOp::Store(_)
             | VectorOp::Carry(_)
-            | VectorOp::Rescue { .. } => unreachable!("`translate` does {:?}", instruction.kind),
+            | VectorOp::Aim(_)
+            | VectorOp::Report(_)
+            | VectorOp::Rescue { .. } => {
+                unreachable!("{:?} is translated before", instruction.kind)
+            }
             VectorOp::Inside
             | VectorOp::Align(_)
+            | VectorOp::Table(_)
+            | VectorOp::GatherPairs { .. }
+            | VectorOp::Unzip { .. }
+            | VectorOp::PermuteTwo
             | VectorOp::Estimate
             | VectorOp::Confirm
             | VectorOp::CompareAndSelect(_)
@@ -208,7 +243,7 @@ impl<'a> RowTranslator<'a> {
             unreachable!("a shuffle has two operands")
         };
         let lanes = self.code.shape.lanes as u64;
-        let bytes = self.code.element_bytes() as u64;
+        let bytes = self.code.lane_bytes() as u64;
         let mut picks = Vec::new();
         for lane in 0..lanes {
             // Counts through the lanes of the first vector, and then of the second.
@@ -244,21 +279,22 @@ impl<'a> RowTranslator<'a> {
         constant(builder, self.type_in(instruction.precision), |_| bits)
     }
 
-    /// A pointer, and the bytes to add to it.
-    fn address(&self, builder: &mut FunctionBuilder, address: Address) -> (Value, i32) {
+    fn address(&self, builder: &mut FunctionBuilder, address: Address) -> Pointer {
         let stream = &self.code.streams[address.stream as usize];
         let x_bytes = match stream.terms(X) {
-            [1, _, 1] => self.x_bytes,
+            [1, _, 1] if stream.element_bytes() == self.code.lane_bytes() => self.x_bytes,
             _ => {
                 let x = scaled(builder, self.position[X], stream, X);
-                builder.ins().imul_imm_s(x, self.code.element_bytes())
+                builder
+                    .ins()
+                    .ishl_imm_u(x, i64::from(stream.element_bytes().ilog2()))
             }
         };
         let mut pointer = self.pointers[address.stream as usize];
         if stream.moves_along_the_row() {
             pointer = builder.ins().iadd(pointer, x_bytes);
         }
-        (pointer, address.offset * self.code.element_bytes() as i32)
+        (pointer, address.offset * stream.element_bytes() as i32)
     }
 
     fn load_splat(&self, builder: &mut FunctionBuilder, pointer: Value, offset: i32) -> Value {
@@ -294,8 +330,8 @@ fn row_pointer(
     stream: &Stream,
     origin: Value,
     position: [Value; AXES],
-    element_bytes: i64,
 ) -> Value {
+    let element_bytes = stream.element_bytes();
     let mut pointer = builder
         .ins()
         .iadd_imm_s(origin, stream.base * element_bytes);

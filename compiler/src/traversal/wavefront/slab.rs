@@ -87,6 +87,7 @@ impl Slab {
         }
         let ghosts = Ghosts {
             span: grid,
+            element: precision.into(),
             // A square of a transpose may pass the last diagonal, and a spare lane may read in the next one.
             margin: [0, furthest + line, halo],
             ..Ghosts::default()
