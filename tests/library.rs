@@ -4,7 +4,10 @@ use std::f64::consts::TAU;
 use std::ops::ControlFlow;
 
 use stencilc::ndarray::array;
-use stencilc::{Checked, Error, ErrorKind, Inputs, Machine, Options, Program, Report, Simulation};
+use stencilc::{
+    Checked, Complex, ElementType, Error, ErrorKind, Inputs, Machine, Options, Program, Report,
+    Simulation, f16,
+};
 
 const SHOT: &str = include_str!("data/shot.stencil");
 
@@ -278,4 +281,71 @@ fn a_strip_is_viewed_and_saved_with_the_indices_of_its_span() {
     assert!(saved("s", "c.vti").unwrap().contains("Origin=\"24 0 0\""));
     let refusal = saved("s[x=0..26]", "d.csv").unwrap_err().to_string();
     assert!(refusal.contains("24..28"), "{refusal}");
+}
+
+#[test]
+fn a_view_has_the_stored_type_and_a_copy_any() {
+    let source =
+        "grid x = 3  axis k = 2  field kind: u8  field f[k, x]: f16 = [k, x]  step { f += kind }";
+    let program = compile(source, None);
+    assert_eq!(program.checked().type_of("f").unwrap(), ElementType::F16);
+    assert_eq!(
+        program.checked().axis_names("f").unwrap(),
+        ["items", "k", "x"]
+    );
+    assert_eq!(program.checked().data_axes(), [("k".to_owned(), 2)]);
+    let kinds = array![-1i16, 2, 300];
+    let mut inputs = Inputs::new();
+    inputs.set("kind", kinds.view());
+    let mut sim = program.start_with(inputs).unwrap();
+    assert_eq!(sim.to_vec::<u8>("kind").unwrap(), [0, 2, 255]);
+    let refusal = sim.field::<f64>("kind").unwrap_err();
+    assert_eq!(refusal.to_string(), "`kind` holds u8, not f64");
+
+    sim.assign("kind", array![0.5, 1.5, f64::NAN].view())
+        .unwrap();
+    sim.field_mut::<f16>("f[0]").unwrap()[[1, 2]] = f16::from_f32(0.25);
+    sim.run(1).unwrap();
+    let expected = array![
+        [[0.0, 2.0, 0.0], [1.0, 3.0, 0.25]],
+        [[0.0, 3.0, 2.0], [0.0, 3.0, 2.0]]
+    ];
+    assert_eq!(sim.to_array::<f32>("f").unwrap(), expected.into_dyn());
+    let refusal = sim.assign("f", kinds.view()).unwrap_err();
+    assert!(
+        refusal.to_string().contains("(2, 2, 3), over items, k, x"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn complex_arrays_go_in_and_out_whole() {
+    let source = "grid x = 2  field z: complex  field u  scalar s = 1j  step { z *= s  record total = sum(z) }";
+    let program = compile(source, None);
+    let start = array![Complex::new(1.0, 2.0), Complex::new(3.0, -4.0)];
+    let loading = |name: &str| {
+        let mut inputs = Inputs::new();
+        inputs.set_complex(name, start.view());
+        program.start_with(inputs)
+    };
+    assert!(loading("u").unwrap_err().to_string().contains("it is real"));
+    let mut sim = loading("z").unwrap();
+    sim.run(1).unwrap();
+    assert_eq!(
+        sim.to_complex_array("z").unwrap(),
+        (&start * Complex::I).into_dyn()
+    );
+
+    sim.assign_complex("z", start.view()).unwrap();
+    sim.set_complex_scalar("s", Complex::new(2.0, 0.0)).unwrap();
+    sim.run(1).unwrap();
+    assert_eq!(sim.complex_scalar("s").unwrap(), Complex::new(2.0, 0.0));
+    let totals = array![Complex::new(2.0, 4.0), Complex::new(8.0, -4.0)];
+    assert_eq!(sim.to_complex_array("total").unwrap(), totals.into_dyn());
+
+    sim.assign("z", array![5.0, 6.0].view()).unwrap();
+    assert_eq!(sim.to_vec::<f64>("z.imag").unwrap(), [0.0, 0.0]);
+    assert!(sim.assign_complex("u", start.view()).is_err());
+    assert!(sim.assign_complex("total", start.view()).is_err());
+    assert!(sim.to_array::<f64>("z").is_err() && sim.complex_scalar("z").is_err());
 }

@@ -594,3 +594,53 @@ fn an_infinite_derivative_on_one_rank_ends_them_all() {
         &["p.stencil:2", "t = 0"],
     );
 }
+
+#[test]
+fn each_type_and_each_kind_of_axis_is_written_and_resumed() {
+    let source = "precision f32  grid y = 67, x = 130  steps 4  axis k = 3  points p = [[33.5, 64.5], [66, 0]]
+        field u[k, y, x]: bf16 = random(1)  field kind: u8 = 200 * random(2)  field line[x]: f16  field total[k, y]: f64
+        field held[k, p]: i16  boundary u: periodic
+        step { u += 0.1 * laplace(u, 1) + kind / 1000  line = mean(u along k, y)  total += sum(u along x)
+               held += 100 * u[@p]  record zonal = max(u along x) }";
+    let flags = "--save u=u.npy --save u[k=1]=u.vti --save kind=kind.npy --save line=line.npy --save held=held.npy \
+                 --save u,kind,line,total,held=all.nc --save u,kind,line,total,zonal=all.zarr --checkpoint state.npz";
+    assert_as_one_process(source, flags, &[(3, ""), (4, "--ranks 2x2")]);
+
+    let folder = Folder::with(source);
+    folder.run(1, "--checkpoint whole.npz");
+    folder.run(3, "--checkpoint parts.npz --steps 2");
+    folder.run(
+        4,
+        "--resume parts.npz --checkpoint parts.npz --steps 4 --ranks 2x2",
+    );
+    let files = folder.files();
+    assert!(files["parts.npz"] == files["whole.npz"]);
+}
+
+#[test]
+fn start_values_reduce_sample_and_look_up_across_ranks() {
+    let source = "grid y = 13, x = 11  steps 3  axis k = 3  points p: sinc = [[6.5, 5.25], [12, 0]]
+        field g[k, y, x] = random(1)  boundary g: periodic  field ramp[x] = x^2
+        field columns[k, x] = sum(g along y)  field rows[y] = mean(g along k, x)  field most[k] = max(g along y, x)
+        field heard = g[@p]  field along[p] = ramp[@p]  field far[k, p] = g[y = 9 * heard, x = 30 * heard]
+        field warped = g[k = 1, y = 40 * g[k = 0], x - 3 * g[k = 2]]  scalar all = sum(g * k)
+        field push[t, y, x] = g[k = t / 2, y = 12 - y] + sum(g[k = 0] * t along y)
+        field u  boundary u: periodic
+        step { u = u[y-1] + push[y = 0] + push + sum(far) }";
+    let jobs = [
+        (3, "--time-block 2"),
+        (4, "--ranks 2x2"),
+        (3, "--ranks 1"),
+        (3, "--ranks 1x2"),
+    ];
+    assert_as_one_process(source, "--save push=push.npy --checkpoint state.npz", &jobs);
+
+    let folder = Folder::with(
+        "grid y = 12, x = 12  field u\nfield v = u[x = x + (if y > 6 then y else 0)]\nstep { }",
+    );
+    folder.refuses(
+        "-n 4 stencilc run p.stencil --ranks 2x2",
+        1,
+        &["p.stencil:2", "`x = 12`", "y = 7, x = 5"],
+    );
+}

@@ -1,5 +1,6 @@
 //! The command line, driven as a user drives it.
 
+mod axes;
 mod checkpoints;
 mod commands;
 mod complex;
@@ -20,6 +21,7 @@ mod refusals;
 mod segy;
 mod sweep;
 mod systems;
+mod types;
 
 use std::fs;
 use std::path::PathBuf;

@@ -30,6 +30,18 @@ typedef enum {
   STENCILC_ERROR_INTERNAL = 5,
 } stencilc_status;
 
+// The type in which a field is stored. Later versions may add types.
+typedef enum {
+  STENCILC_F64 = 0,
+  STENCILC_F32 = 1,
+  // IEEE 754's half precision, as in `_Float16`.
+  STENCILC_F16 = 2,
+  // The upper 16 bits of a `float`.
+  STENCILC_BF16 = 3,
+  STENCILC_I16 = 4,
+  STENCILC_U8 = 5,
+} stencilc_type;
+
 // An objective and its derivatives.
 typedef struct stencilc_gradient stencilc_gradient;
 
@@ -45,10 +57,10 @@ typedef struct stencilc_simulation stencilc_simulation;
 // The files that one name goes to at many steps. Only one thread may use them at a time.
 typedef struct stencilc_snapshots stencilc_snapshots;
 
-// An array of `float` or `double`. Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
+// Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
 typedef struct {
   void *data;
-  // `sizeof(float)` or `sizeof(double)`.
+  // `sizeof(float)` or `sizeof(double)`, or in the array of a field the size of its `stencilc_type`.
   size_t element_size;
   size_t ndim;
   size_t shape[STENCILC_MAX_DIMS];
@@ -133,6 +145,26 @@ extern "C" {
 // The library's version, such as "0.1.0".
 const char *stencilc_version(void);
 
+// How many values a field, a list, a scalar or a record has now. A complex number counts once.
+stencilc_status stencilc_count(const stencilc_simulation *sim, const char *name, size_t *count);
+
+// Copies a real field, list, scalar or record of any type to `values`, in C order. `count` is its `stencilc_count`.
+stencilc_status stencilc_get(const stencilc_simulation *sim, const char *name, double *values, size_t count);
+
+// Sets a field, a list or a scalar from `values`, which are rounded as a step would store them. What is complex gets
+// the imaginary part 0.
+stencilc_status stencilc_set(const stencilc_simulation *sim, const char *name, const double *values, size_t count);
+
+// As `stencilc_get`, to `count` pairs of a real and an imaginary part. That is how an array of `double complex` or of
+// `std::complex<double>` is laid out.
+stencilc_status stencilc_get_complex(const stencilc_simulation *sim, const char *name, double *values, size_t count);
+
+// As `stencilc_set`, from `count` such pairs.
+stencilc_status stencilc_set_complex(const stencilc_simulation *sim,
+                                     const char *name,
+                                     const double *values,
+                                     size_t count);
+
 // The message of the last call that failed on this thread, or "". It is valid until the next one fails.
 const char *stencilc_error_message(void);
 
@@ -157,7 +189,7 @@ stencilc_options *stencilc_options_new(void);
 // Sets an option from text as its flag takes it: ("size", "400x600"), ("time_block", "4"), ("strict", "on").
 stencilc_status stencilc_options_set(stencilc_options *options, const char *name, const char *value);
 
-// Replaces a `const`, or the start value of a `scalar`, with an expression: ("dt", "1/800").
+// Replaces a `const`, the start value of a `scalar`, or the size of a data axis with an expression: ("dt", "1/800").
 stencilc_status stencilc_options_define(stencilc_options *options, const char *name, const char *expression);
 
 // Does nothing with NULL, like every `_free`.
@@ -170,6 +202,9 @@ stencilc_status stencilc_compile(const char *source, const stencilc_options *opt
 // The warnings of the program and of a damaged machine description, or "".
 // Every `text` is valid until this thread's next call that gives one.
 stencilc_status stencilc_warnings(const stencilc_program *program, const char **text);
+
+// The type in which a field or a list is stored, or each part of a complex one.
+stencilc_status stencilc_type_of(const stencilc_program *program, const char *name, stencilc_type *stored);
 
 // The model's analysis, and why this plan won.
 stencilc_status stencilc_explain(const stencilc_program *program, const char **text);
@@ -249,7 +284,7 @@ stencilc_status stencilc_step(const stencilc_simulation *sim, uint64_t *t);
 // What remains of the program's `steps`; none once its `until` has held.
 stencilc_status stencilc_steps_left(const stencilc_simulation *sim, uint64_t *steps);
 
-// A field itself, or an item of a list such as "f[3]", in the program's precision. Rows are padded, and the last
+// A field itself, or an item of a list such as "f[3]", in its `stencilc_type_of`. Rows are padded, and the last
 // stride need not be 1. The array is valid until the field is released or the simulation is freed, and may be read
 // and written whenever no steps are running.
 stencilc_status stencilc_field(const stencilc_simulation *sim, const char *name, stencilc_array *array);

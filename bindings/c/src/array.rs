@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use stencilc::ElementType;
 use stencilc::ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
 
 use crate::edge::{Failure, Result};
@@ -9,12 +10,41 @@ use crate::edge::{Failure, Result};
 /// The most axes of an array.
 pub const STENCILC_MAX_DIMS: usize = 8;
 
-/// An array of `float` or `double`. Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
+/// The type in which a field is stored. Later versions may add types.
+#[repr(C)]
+#[derive(Clone, Copy)]
+#[allow(clippy::enum_variant_names, reason = "C has no namespaces")]
+pub enum Type {
+    StencilcF64 = 0,
+    StencilcF32 = 1,
+    /// IEEE 754's half precision, as in `_Float16`.
+    StencilcF16 = 2,
+    /// The upper 16 bits of a `float`.
+    StencilcBf16 = 3,
+    StencilcI16 = 4,
+    StencilcU8 = 5,
+}
+
+impl Type {
+    pub(crate) fn of(element: ElementType) -> Type {
+        match element {
+            ElementType::F64 => Type::StencilcF64,
+            ElementType::F32 => Type::StencilcF32,
+            ElementType::F16 => Type::StencilcF16,
+            ElementType::Bf16 => Type::StencilcBf16,
+            ElementType::I16 => Type::StencilcI16,
+            ElementType::U8 => Type::StencilcU8,
+            other => unreachable!("C has no name for {other}"),
+        }
+    }
+}
+
+/// Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Array {
     pub data: *mut c_void,
-    /// `sizeof(float)` or `sizeof(double)`.
+    /// `sizeof(float)` or `sizeof(double)`, or in the array of a field the size of its `stencilc_type`.
     pub element_size: usize,
     pub ndim: usize,
     pub shape: [usize; STENCILC_MAX_DIMS],
@@ -28,7 +58,12 @@ pub(crate) enum View<'a> {
 }
 
 impl Array {
-    pub(crate) fn of<T>(view: ArrayViewD<T>) -> Array {
+    pub(crate) fn of<T>(view: ArrayViewD<T>) -> Result<Array> {
+        if view.ndim() > STENCILC_MAX_DIMS {
+            return Err(Failure::argument(
+                "it has more than STENCILC_MAX_DIMS axes; copy it with `stencilc_get`".into(),
+            ));
+        }
         let data = view.as_ptr().cast_mut().cast();
         let mut array = Array {
             data,
@@ -40,7 +75,7 @@ impl Array {
             array.shape[axis] = extent;
             array.strides[axis] = stride.unsigned_abs();
         }
-        array
+        Ok(array)
     }
 
     /// # Safety

@@ -148,6 +148,23 @@ pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -
 }
 
 /// # Safety
+/// `pointer` is NULL, or the start of room for `count` items that nothing else uses during `'a`.
+pub(crate) unsafe fn items_to_fill<'a, T>(
+    pointer: *mut T,
+    count: usize,
+    name: &str,
+) -> Result<&'a mut [MaybeUninit<T>]> {
+    if count == 0 {
+        return Ok(&mut []);
+    }
+    if pointer.is_null() {
+        return Err(null(name));
+    }
+    // SAFETY: it is not NULL, and the caller promises the room.
+    Ok(unsafe { std::slice::from_raw_parts_mut(pointer.cast(), count) })
+}
+
+/// # Safety
 /// `pointer` is NULL, or a string that ends in a NUL and outlives `'a`.
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     if pointer.is_null() {

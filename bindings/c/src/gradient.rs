@@ -96,7 +96,7 @@ impl GradientRequest {
 
 impl Derivative {
     fn by(name: &str, gradient: &stencilc::Gradient, checked: &Checked) -> Result<Derivative> {
-        Ok(match (checked.kind(name)?, checked.precision()) {
+        Ok(match (checked.kind(name)?, checked.precision_of(name)?) {
             (Kind::Scalar, _) => Derivative::F64(arr0(gradient.scalar(name)?).into_dyn()),
             (_, Precision::F32) => Derivative::F32(gradient.field(name)?),
             _ => Derivative::F64(gradient.field(name)?),
@@ -173,8 +173,8 @@ pub unsafe extern "C" fn stencilc_gradient_derivative(
         let name = unsafe { text(name, "name") }?;
         let derivatives = &required(gradient, "gradient")?.derivatives;
         match derivatives.get(name) {
-            Some(Derivative::F32(values)) => Ok(Array::of(values.view())),
-            Some(Derivative::F64(values)) => Ok(Array::of(values.view())),
+            Some(Derivative::F32(values)) => Array::of(values.view()),
+            Some(Derivative::F64(values)) => Array::of(values.view()),
             None if derivatives.contains_key(&format!("{name}.real")) => Err(Failure::argument(
                 format!("`{name}` is complex; name a part, as in `{name}.real` or `{name}.imag`"),
             )),

@@ -4,6 +4,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod array;
+mod copies;
 mod edge;
 mod gradient;
 mod program;

@@ -3,7 +3,8 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use crate::edge::{Status, free, giving_handle, giving_text, guarded, required, text};
+use crate::array::Type;
+use crate::edge::{Status, free, giving, giving_handle, giving_text, guarded, required, text};
 
 /// The overrides and the plan that a program is compiled with.
 #[derive(Default)]
@@ -33,7 +34,7 @@ pub unsafe extern "C" fn stencilc_options_set(
     })
 }
 
-/// Replaces a `const`, or the start value of a `scalar`, with an expression: ("dt", "1/800").
+/// Replaces a `const`, the start value of a `scalar`, or the size of a data axis with an expression: ("dt", "1/800").
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_options_define(
     options: Option<&mut Options>,
@@ -93,6 +94,22 @@ pub extern "C" fn stencilc_warnings(
             warnings += &of_the_machine;
         }
         Ok(warnings)
+    })
+}
+
+/// The type in which a field or a list is stored, or each part of a complex one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_type_of(
+    program: Option<&Program>,
+    name: *const c_char,
+    stored: Option<&mut MaybeUninit<Type>>,
+) -> Status {
+    giving(stored, "stored", Type::StencilcF64, || {
+        // SAFETY: the header's rule for text.
+        let name = unsafe { text(name, "name") }?;
+        Ok(Type::of(
+            required(program, "program")?.0.checked().type_of(name)?,
+        ))
     })
 }
 

@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-use stencilc::{Inputs, Outcome, Precision};
+use stencilc::{Inputs, Outcome, bf16, f16};
 
-use crate::array::{Array, View};
+use crate::array::{Array, Type, View};
 use crate::edge::{
     Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, items, required,
     text,
@@ -297,7 +297,7 @@ pub extern "C" fn stencilc_steps_left(
     giving(steps, "steps", 0, || Ok(locked(sim)?.sim.steps_left()))
 }
 
-/// A field itself, or an item of a list such as "f[3]", in the program's precision. Rows are padded, and the last
+/// A field itself, or an item of a list such as "f[3]", in its `stencilc_type_of`. Rows are padded, and the last
 /// stride need not be 1. The array is valid until the field is released or the simulation is freed, and may be read
 /// and written whenever no steps are running.
 #[unsafe(no_mangle)]
@@ -310,12 +310,14 @@ pub unsafe extern "C" fn stencilc_field(
         let sim = &locked(sim)?.sim;
         // SAFETY: the header's rule for text.
         let name = unsafe { text(name, "name") }?;
-        let is_single = sim.program().checked().precision() == Precision::F32;
-        Ok(if is_single {
-            Array::of(sim.field::<f32>(name)?)
-        } else {
-            Array::of(sim.field::<f64>(name)?)
-        })
+        match Type::of(sim.program().checked().type_of(name)?) {
+            Type::StencilcF64 => Array::of(sim.field::<f64>(name)?),
+            Type::StencilcF32 => Array::of(sim.field::<f32>(name)?),
+            Type::StencilcF16 => Array::of(sim.field::<f16>(name)?),
+            Type::StencilcBf16 => Array::of(sim.field::<bf16>(name)?),
+            Type::StencilcI16 => Array::of(sim.field::<i16>(name)?),
+            Type::StencilcU8 => Array::of(sim.field::<u8>(name)?),
+        }
     })
 }
 
@@ -379,7 +381,7 @@ pub unsafe extern "C" fn stencilc_record(
     giving(array, "array", Array::default(), || {
         // SAFETY: the header's rule for text.
         let name = unsafe { text(name, "name") }?;
-        Ok(Array::of(locked(sim)?.sim.record(name)?))
+        Array::of(locked(sim)?.sim.record(name)?)
     })
 }
 

@@ -152,6 +152,48 @@ static void scalars_and_lists(void) {
     stencilc_program_free(program);
 }
 
+static void types_and_copies(void) {
+    stencilc_program *program;
+    stencilc_simulation *sim;
+    stencilc_array bytes;
+    stencilc_type type;
+    size_t count;
+    double values[4] = {2.5, 300, -1, 7};
+    OK(stencilc_compile("grid x = 2  axis k = 2  field b[k, x]: u8  field h: f16  step { h = b[k = 0] / 4 }", NULL, &program));
+    OK(stencilc_type_of(program, "b", &type));
+    OK(stencilc_start(program, NULL, 0, 0, &sim));
+    OK(stencilc_count(sim, "b", &count));
+    OK(stencilc_set(sim, "b", values, count));
+    OK(stencilc_field(sim, "b", &bytes));
+    assert(type == STENCILC_U8 && count == 4 && bytes.element_size == 1 && bytes.ndim == 2);
+    assert(((uint8_t *)bytes.data)[bytes.strides[0] + bytes.strides[1]] == 7);
+    OK(stencilc_run(sim, 1, NULL, NULL, NULL));
+    OK(stencilc_get(sim, "h", values, 2));
+    assert(values[0] == 0.5 && values[1] == 63.75);
+    FAILS(stencilc_get(sim, "h", values, 4), ARGUMENT, "has 2 values");
+    FAILS(stencilc_set_complex(sim, "h", values, 2), ARGUMENT, "it is real");
+    NULL_IS_REFUSED(stencilc_get(sim, "h", NULL, 2));
+    NULL_IS_REFUSED(stencilc_set(sim, "h", NULL, 2));
+    stencilc_simulation_free(sim);
+    stencilc_program_free(program);
+}
+
+static void complex_pairs(void) {
+    stencilc_program *program;
+    stencilc_simulation *sim;
+    double z[4] = {1, 2, 3, 4}, s[2] = {0, 1};
+    OK(stencilc_compile("precision f32  grid x = 2  field z: complex  scalar s: complex  step { z *= s }", NULL, &program));
+    OK(stencilc_start(program, NULL, 0, 0, &sim));
+    OK(stencilc_set_complex(sim, "z", z, 2));
+    OK(stencilc_set_complex(sim, "s", s, 1));
+    OK(stencilc_run(sim, 1, NULL, NULL, NULL));
+    OK(stencilc_get_complex(sim, "z", z, 2));
+    assert(z[0] == -2 && z[1] == 1 && z[2] == -4 && z[3] == 3);
+    FAILS(stencilc_get(sim, "z", z, 2), ARGUMENT, "is complex");
+    stencilc_simulation_free(sim);
+    stencilc_program_free(program);
+}
+
 static void files_in_and_out(const stencilc_program *program) {
     FILE *table = fopen("rate.csv", "w");
     assert(table && fputs("1;4\n2;5\n3;6,5\n", table) >= 0 && fclose(table) == 0);
@@ -197,7 +239,9 @@ int main(void) {
     errors_have_kinds_and_messages(program);
     null_is_an_error(program);
     inputs_records_and_checkpoints(program);
-    scalars_and_lists();
+        scalars_and_lists();
+    types_and_copies();
+    complex_pairs();
     files_in_and_out(program);
 
     OK(stencilc_start(program, NULL, 0, 7, &sim));

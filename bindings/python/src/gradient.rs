@@ -89,7 +89,7 @@ fn derivative<'py>(
     let checked = program.checked();
     if checked.kind(name).map_err(raised)? == Kind::Scalar {
         gradient.scalar(name).map_err(raised)?.into_bound_py_any(py)
-    } else if checked.precision() == Precision::F32 {
+    } else if checked.precision_of(name).map_err(raised)? == Precision::F32 {
         let values = gradient.field::<f32>(name).map_err(raised)?;
         Ok(values.into_pyarray(py).into_any())
     } else {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
-use stencilc::{Inputs, Labelled};
+use stencilc::{Inputs, Labelled, f16};
 
 use crate::errors::raised;
 
@@ -12,6 +12,9 @@ use crate::errors::raised;
 enum Values<'py> {
     F32(PyReadonlyArrayDyn<'py, f32>),
     F64(PyReadonlyArrayDyn<'py, f64>),
+    F16(PyReadonlyArrayDyn<'py, f16>),
+    I16(PyReadonlyArrayDyn<'py, i16>),
+    U8(PyReadonlyArrayDyn<'py, u8>),
 }
 
 /// A `Labelled` of the package's `_labels.py`.
@@ -27,6 +30,9 @@ impl Array<'_> {
         let values = match &self.values {
             Values::F32(array) => Labelled::new(array.as_array()),
             Values::F64(array) => Labelled::new(array.as_array()),
+            Values::F16(array) => Labelled::new(array.as_array()),
+            Values::I16(array) => Labelled::new(array.as_array()),
+            Values::U8(array) => Labelled::new(array.as_array()),
         };
         values.axes(&self.axes).headings(&self.headings)
     }

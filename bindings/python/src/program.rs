@@ -11,6 +11,14 @@ use crate::gradient::{Answer, Request};
 use crate::loading::Start;
 use crate::simulation::Simulation;
 
+const KINDS: [(Kind, &str); 5] = [
+    (Kind::Field, "field"),
+    (Kind::List, "list"),
+    (Kind::Scalar, "scalar"),
+    (Kind::Points, "points"),
+    (Kind::Record, "record"),
+];
+
 #[pyclass(frozen, module = "stencilc._native")]
 pub struct Program(stencilc::Program);
 
@@ -75,27 +83,33 @@ impl Program {
             .to_string())
     }
 
+    fn type_of(&self, name: &str) -> PyResult<String> {
+        let stored = self.0.checked().type_of(name).map_err(raised)?;
+        Ok(stored.to_string())
+    }
+
+    fn data_axes(&self) -> Vec<(String, u64)> {
+        self.0.checked().data_axes()
+    }
+
     fn grid(&self) -> Vec<(String, u64)> {
         self.0.checked().grid()
     }
 
-    /// The fields, the lists, the scalars, the point sets and the records. What is complex comes as its two parts.
-    fn names(&self) -> [Vec<String>; 5] {
-        let checked = self.0.checked();
-        [
-            Kind::Field,
-            Kind::List,
-            Kind::Scalar,
-            Kind::Points,
-            Kind::Record,
-        ]
-        .map(|kind| {
-            checked
-                .names(kind)
-                .into_iter()
-                .flat_map(|name| checked.parts(name))
-                .collect()
-        })
+    /// The fields, the lists, the scalars, the point sets and the records.
+    fn names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (kind, _) in KINDS {
+            names.extend(self.0.checked().names(kind));
+        }
+        names
+    }
+
+    fn kind(&self, name: &str) -> PyResult<&'static str> {
+        let found = self.0.checked().kind(name).map_err(raised)?;
+        let named = KINDS.into_iter().find(|&(kind, _)| kind == found);
+        let (_, word) = named.expect("every kind is listed");
+        Ok(word)
     }
 
     fn parts(&self, name: &str) -> Vec<String> {

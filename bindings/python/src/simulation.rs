@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use numpy::{IntoPyArray, PyArray, ToPyArray};
+use numpy::{IntoPyArray, PyArray, PyReadonlyArrayDyn, ToPyArray};
 use pyo3::prelude::*;
-use stencilc::{Kind, Precision};
+use stencilc::{ElementType, Kind, Storable, bf16, f16};
 
 use crate::errors::raised;
 use crate::interruption::Interruption;
@@ -16,7 +16,7 @@ use crate::shared::Shared;
 
 /// After a run of so many steps, or over so few points, a look for NaN costs next to nothing.
 const LONG_RUN: u64 = 100;
-const FEW_POINTS: u64 = 4096;
+const FEW_POINTS: f64 = 4096.0;
 
 /// The fields that are not finite, if a run has looked, and the loops that have run out of passes in it.
 type Warnings = (Vec<String>, Vec<String>);
@@ -44,8 +44,9 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Simulation {
     pub fn new(sim: stencilc::Simulation) -> Simulation {
-        let grid = sim.program().checked().grid();
-        let points: u64 = grid.iter().map(|(_, size)| size).product();
+        let checked = sim.program().checked();
+        let grid_points: u64 = checked.grid().iter().map(|(_, size)| size).product();
+        let points = checked.updates_per_step().max(grid_points as f64);
         Simulation {
             shared: Shared::new(sim),
             is_small: points <= FEW_POINTS,
@@ -63,7 +64,7 @@ impl Simulation {
         }
     }
 
-    fn array<'py, T: stencilc::Element + numpy::Element>(
+    fn array<'py, T: Storable + numpy::Element>(
         &self,
         py: Python<'py>,
         sim: &stencilc::Simulation,
@@ -107,6 +108,22 @@ impl Drop for Simulation {
     }
 }
 
+/// NumPy has no bf16, so such a field has no view.
+fn widened_copy<'py>(
+    py: Python<'py>,
+    sim: &stencilc::Simulation,
+    name: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    let copy = py.detach(|| match sim.shape(name) {
+        Ok(_) => sim.to_array::<f32>(name),
+        // Only a field that is computed over `t` has no shape.
+        Err(_) => Ok(sim
+            .tabulate::<bf16>(name, sim.step() + sim.steps_left())?
+            .mapv(bf16::to_f32)),
+    });
+    read_only(copy.map_err(raised)?.into_pyarray(py).into_any())
+}
+
 fn read_only(copy: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
     copy.call_method1("setflags", (false,))?;
     Ok(copy)
@@ -125,9 +142,33 @@ impl Simulation {
                     .into_pyarray(py)
                     .into_any(),
             ),
-            _ if checked.precision() == Precision::F32 => self.array::<f32>(py, sim, name),
-            _ => self.array::<f64>(py, sim, name),
+            _ => match checked.type_of(name).map_err(raised)? {
+                ElementType::U8 => self.array::<u8>(py, sim, name),
+                ElementType::I16 => self.array::<i16>(py, sim, name),
+                ElementType::F16 => self.array::<f16>(py, sim, name),
+                ElementType::Bf16 => widened_copy(py, sim, name),
+                ElementType::F32 => self.array::<f32>(py, sim, name),
+                _ => self.array::<f64>(py, sim, name),
+            },
         }
+    }
+
+    /// Rounds as a step would. The values must not be a view of what they are assigned to.
+    fn assign(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        values: PyReadonlyArrayDyn<'_, f64>,
+    ) -> PyResult<()> {
+        self.settle_report(py)?;
+        self.shared
+            .write()?
+            .assign(name, values.as_array())
+            .map_err(raised)
+    }
+
+    fn shape(&self, name: &str) -> PyResult<Vec<usize>> {
+        self.shared.read()?.shape(name).map_err(raised)
     }
 
     fn scalar(&self, name: &str) -> PyResult<f64> {

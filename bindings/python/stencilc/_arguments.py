@@ -17,8 +17,10 @@ from ._labels import Labelled, labelled
 FilePath = str | os.PathLike[str]
 PictureRange = str | Sequence[float]
 
-# The items of a list, the axes of the grid, `t` and a point set.
-MAX_AXES = 6
+# `t`, the items of a list, the data axes of a record, and the axes of the grid.
+MAX_AXES = 9
+# The library reads arrays of these types in place.
+NATIVE_TYPES = (np.float32, np.float64, np.float16, np.int16, np.uint8)
 
 
 def setting_text(value: object) -> str:
@@ -87,6 +89,6 @@ def real_array(name: str, values: ArrayLike) -> Labelled:
 def loadable(name: str, values: ArrayLike, stored_as: DTypeLike) -> Labelled:
     """With the array itself if the library can read it in place, and else with a converted copy."""
     array = real_array(name, values)
-    if array.values.dtype in (np.float32, np.float64) and array.values.flags.aligned:
+    if array.values.dtype in NATIVE_TYPES and array.values.flags.aligned:
         return array
     return replace(array, values=array.values.astype(stored_as))

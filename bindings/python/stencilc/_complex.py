@@ -20,11 +20,6 @@ def parts_of(program: _native.Program, names: Iterable[str]) -> list[str]:
     return [part for name in names for part in program.parts(name)]
 
 
-def wholes_of(parts: Iterable[str]) -> list[str]:
-    """The inverse of `parts_of`."""
-    return [part.removesuffix(".real") for part in parts if not part.endswith(".imag")]
-
-
 def split(program: _native.Program, given: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """With an array for each part in place of one for what is complex. The library reads a file's parts itself."""
     entries: list[tuple[str, Any]] = []

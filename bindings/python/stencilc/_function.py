@@ -50,8 +50,7 @@ class Function:
             if twice := [name for name in names if names.count(name) > 1]:
                 raise Error(f"`{twice[0]}` is named twice")
         compiled = self._program._compiled
-        _, _, _, points, _ = compiled.names()
-        for name in self.outputs + [name for name in self.inputs if name not in points]:
+        for name in self.outputs + [name for name in self.inputs if compiled.kind(name) != "points"]:
             compiled.result_shape(name, ([], [], 0))
         if self._files():
             # A table over points that are among the inputs fits only when those are known, in the first run.
@@ -80,15 +79,20 @@ class Function:
             sizes = tuple(size for size in shape if size is not None)
             if len(sizes) < len(shape):
                 raise Error(f"only a run can tell the rows of `{name}`; keep what is wanted in a scalar or a field")
-            dtype = dtype_of(compiled, name)
-            results.append((sizes, np.result_type(dtype, np.complex64) if is_complex(compiled, name) else dtype))
+            results.append((sizes, self._dtype(name)))
         return results
+
+    def _dtype(self, output: str) -> np.dtype[Any]:
+        """That in which a step reads it, since the frameworks cannot differentiate whole numbers."""
+        compiled = self._program._compiled
+        dtype = dtype_of(compiled, output)
+        return np.result_type(dtype, np.complex64) if is_complex(compiled, output) else dtype
 
     def run(self, values: Sequence[ArrayLike]) -> list[NDArray[Any]]:
         sim = self._program.start(load=self._loads(values))
         self._keep_files(sim)
         sim.run()
-        return [np.array(sim[name], order="C") for name in self.outputs]
+        return [np.array(sim[name], self._dtype(name), order="C") for name in self.outputs]
 
     def pull_back(
         self, values: Sequence[ArrayLike], weights: Sequence[ArrayLike | None], is_wanted: Sequence[bool]

@@ -21,7 +21,7 @@ class History:
         self._loaded = parts_of(program, loaded)
         self._is_resumed = is_resumed
         self.first_step = first_step
-        # The names that were asked for, and so perhaps written through a view.
+        # The fields and lists that were asked for, and so perhaps written through a view.
         self.lent: set[str] = set()
         # The names that were set, or were lent before the first step. Steps hide what was written to them.
         self.written: set[str] = set()
@@ -30,8 +30,7 @@ class History:
     def note_run(self) -> None:
         if not self._has_begun:
             self._has_begun = True
-            _, _, scalars, _, _ = self._program.names()
-            self.written |= self.lent.difference(scalars)
+            self.written |= self.lent
 
     def loads(self, state: _native.Simulation, given: Loads) -> Loads:
         """What a gradient must load to be of this simulation, but for the names that are `given`."""
@@ -50,10 +49,10 @@ class History:
         return {name: self._values(state, name) for name in kept} | dict(given)
 
     def _first_change(self, state: _native.Simulation, replaced: set[str], has_run: bool) -> str | None:
-        fields, lists, scalars, _, _ = self._program.names()
-        names = self._items(fields + lists + scalars) - replaced
+        of_the_state = [name for name in self._program.names() if self._program.kind(name) not in ("points", "record")]
+        names = self._items(parts_of(self._program, of_the_state)) - replaced
         written = self._items(list(self.written))
-        suspects = (self._items(list(self.lent.difference(scalars))) | written) & names
+        suspects = (self._items(list(self.lent)) | written) & names
         if not suspects:
             return None
         present = {name: self._values(state, name) for name in self._loaded}
@@ -69,13 +68,15 @@ class History:
 
     def _items(self, names: list[str]) -> set[str]:
         """With each list replaced by its items."""
-        _, lists, _, _, _ = self._program.names()
-        return {item for name in names for item in (self._program.items(name) if name in lists else [name])}
+        items = set()
+        for name in names:
+            items.update(self._program.items(name) if self._program.kind(name) == "list" else [name])
+        return items
 
     def _values(self, state: _native.Simulation, name: str) -> Any:
-        _, lists, scalars, _, _ = self._program.names()
-        if name in scalars:
+        kind = self._program.kind(name)
+        if kind == "scalar":
             return state.scalar(name)
-        if name in lists:
+        if kind == "list":
             return [state.get(item) for item in self._program.items(name)]
         return state.get(name)

@@ -68,6 +68,9 @@ def _numbers(name: str, values: Any) -> NDArray[Any]:
         array = np.asanyarray(values)
     except ValueError as cause:
         raise Error(f"the values for `{name}` are not an array: {cause}") from None
+    # As JAX has it.
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biufc":
         raise Error(f"the values for `{name}` are of type {array.dtype}, not real numbers")
     if type(array) is not np.ndarray and np.ma.is_masked(array):

@@ -71,7 +71,8 @@ class _Recipe:
 class Program:
     """A compiled program, from text or a `pathlib.Path`, which starts any number of simulations on any threads.
 
-    `defines` replaces constants and the start values of scalars with numbers, lists or the text of expressions.
+    `defines` replaces constants, the sizes of data axes and the start values of scalars with numbers, lists or the text
+    of expressions.
 
     A pickle holds the text and the options. Each process that gets one compiles it once, for its own CPU, and gives the
     same bits. The first compile on a machine takes a few seconds more, to calibrate it.
@@ -121,6 +122,15 @@ class Program:
     def grid(self) -> dict[str, int]:
         """The size of each axis."""
         return dict(self._compiled.grid())
+
+    @property
+    def axes(self) -> dict[str, int]:
+        """The size of each data axis."""
+        return dict(self._compiled.data_axes())
+
+    def dims(self, name: str) -> tuple[str, ...]:
+        """As `Simulation.dims`."""
+        return tuple(self._compiled.axis_names(name))
 
     @property
     def plan(self) -> Plan:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arguments import FilePath, PictureRange, range_text, real_array, whole_number
-from ._complex import is_complex, joined, split, wholes_of
+from ._complex import is_complex, joined, split
 from ._errors import Error
 from ._gradient import GradientOptions, gradient
 from ._history import History
-from ._labels import aligned, labelled_copy
+from ._labels import Labelled, aligned, labelled_copy
 from ._loading import Names, dtype_of
 from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
@@ -36,30 +36,32 @@ class Simulation:
         self._history = history
         self._program = program
         self._state = state
-        self._fields, self._lists, self._scalars, self._points, self._records = program.names()
 
     def __getitem__(self, name: str) -> Any:
         """A view of a field, a tuple of views for a list, a scalar's value, or a copy of a record or a point set.
 
         A view may be kept for ever, and shows its field whenever no steps are running. A field that is computed over
         `t` has no storage, and gives a read-only table from `t = 0` to the end of the run.
-        A complex field `z` gives a read-only copy, and its parts `z.real` and `z.imag` give views.
+        A complex field `z` gives a read-only copy, and its parts `z.real` and `z.imag` give views. A field of bf16, which
+        NumPy lacks, gives a read-only copy in float32.
         """
+        kind = self._program.kind(name)
         if is_complex(self._program, name):
-            return self._joined(name)
-        self._history.lent.add(name)
-        if name in self._scalars:
+            return self._joined(name, kind)
+        if kind == "scalar":
             return self._state.scalar(name)
-        if name in self._lists:
+        if kind == "record":
+            return self._state.get(name).astype(dtype_of(self._program, name), copy=False)
+        self._history.lent.add(name)
+        if kind == "list":
             return tuple(map(self._state.get, self._program.items(name)))
-        array = self._state.get(name)
-        return array.astype(dtype_of(self._program, name), copy=False) if name in self._records else array
+        return self._state.get(name)
 
-    def _joined(self, name: str) -> Any:
+    def _joined(self, name: str, kind: str) -> Any:
+        if kind == "list":
+            return tuple(self._joined(item, "field") for item in self._program.items(name))
         real_part, imaginary_part = self._program.parts(name)
-        if real_part in self._lists:
-            return tuple(map(self._joined, self._program.items(name)))
-        if real_part in self._scalars or real_part in self._records:
+        if kind != "field":
             return joined(self[real_part], self[imaginary_part])
         copy = joined(self._state.get(real_part), self._state.get(imaginary_part))
         copy.setflags(write=False)
@@ -68,47 +70,64 @@ class Simulation:
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         """Sets a scalar, or broadcasts to a field, or to a list as to an array with one more axis first.
 
-        Axes that are named after the field's go there. What started from it is not computed again.
+        Axes that are named after the field's go there. Values are rounded as a step would store them. What started
+        from it is not computed again.
         """
+        kind = self._program.kind(name)
+        if kind == "record":
+            raise Error(f"`{name}` is a record, which only the program writes")
         if is_complex(self._program, name):
             # The values may be a view of the part that is written first.
             for part, array in split(self._program, {name: labelled_copy(name, values)}):
                 self[part] = array
             return
-        target, given = self[name], real_array(name, values)
-        array = given.values
+        given = real_array(name, values)
+        if kind == "scalar":
+            if given.values.ndim > 0:
+                raise Error(f"the values have the shape {given.values.shape}, but `{name}` is one number")
+            self._state.set_scalar(name, float(given.values))
+        else:
+            self._set_fields(name, given)
         self._history.written.add(name)
-        if name in self._scalars:
-            if array.ndim > 0:
-                raise Error(f"the values have the shape {array.shape}, but `{name}` is one number")
-            self._state.set_scalar(name, float(array))
-            return
-        if name in self._records:
-            raise Error(f"`{name}` is a record, which only the program writes")
+
+    def _set_fields(self, name: str, given: Labelled) -> None:
+        array = given.values
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             # Or these values would be put down to the steps since the last look.
             self.check_finite()
-        is_list = name in self._lists
-        first = target[0] if is_list else target
-        if not first.flags.writeable:
-            raise Error(f"`{name}` can be given only at the start, with `load={{{name!r}: values}}`")
+        shape = self._writable_shape(name)
         if given.axes:
             array = aligned(given, self._program.axis_names(name))
-        shape = (len(target), *first.shape) if is_list else first.shape
         try:
-            if is_list:
-                # The values may be a view of an item that is written before the others have read it.
-                source = array.copy() if any(np.may_share_memory(array, item) for item in target) else array
-                for item, each in zip(target, np.broadcast_to(source, shape), strict=True):
-                    item[...] = each
+            if self._program.type_of(name) in ("f32", "f64"):
+                self._write_views(name, array, shape)
             else:
-                target[...] = array
+                # NumPy would cut off fractions, and wrap round.
+                self._state.assign(name, np.broadcast_to(_without_extra_axes(array, shape).astype(np.float64), shape))
         except ValueError:
             raise Error(f"the values have the shape {array.shape}, but `{name}` has the shape {shape}") from None
 
+    def _writable_shape(self, name: str) -> tuple[int, ...]:
+        try:
+            return tuple(self._state.shape(name))
+        except Error as refusal:
+            if refusal.kind != "argument":
+                raise
+            raise Error(f"`{name}` can be given only at the start, with `load={{{name!r}: values}}`") from None
+
+    def _write_views(self, name: str, array: NDArray[Any], shape: tuple[int, ...]) -> None:
+        target = self[name]
+        if not isinstance(target, tuple):
+            target[...] = array
+            return
+        # The values may be a view of an item that is written before the others have read it.
+        source = array.copy() if any(np.may_share_memory(array, item) for item in target) else array
+        for item, each in zip(target, np.broadcast_to(source, shape), strict=True):
+            item[...] = each
+
     def __iter__(self) -> Iterator[str]:
         """The names of the fields, lists, scalars, point sets and records."""
-        return iter(wholes_of(self._fields + self._lists + self._scalars + self._points + self._records))
+        return iter(self._program.names())
 
     def __repr__(self) -> str:
         grid = ", ".join(f"{axis} = {size}" for axis, size in self.grid.items())
@@ -123,8 +142,17 @@ class Simulation:
         return dict(self._program.grid())
 
     @property
+    def axes(self) -> dict[str, int]:
+        """The size of each data axis."""
+        return dict(self._program.data_axes())
+
+    def dims(self, name: str) -> tuple[str, ...]:
+        """The names of the axes of a field, a list or a record, as in `xarray.DataArray(sim["u"], dims=sim.dims("u"))`."""
+        return tuple(self._program.axis_names(name))
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of every real field, and of each part of a complex one."""
+        """The program's precision: the type of each field that states none, and of each part of a complex one."""
         return dtype_of(self._program)
 
     @property
@@ -224,6 +252,13 @@ class Simulation:
     def checkpoint(self, path: FilePath) -> None:
         """Writes the whole state as an .npz, which `compile(..., resume=path)` goes on from."""
         self._state.checkpoint(path)
+
+
+def _without_extra_axes(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """An assignment in NumPy drops first axes of size 1 that its target lacks."""
+    while array.ndim > len(shape) and array.shape[0] == 1:
+        array = array[0]
+    return array
 
 
 def _let_signals_in(steps_done: int) -> None:

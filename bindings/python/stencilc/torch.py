@@ -17,7 +17,10 @@ __all__ = ["function"]
 
 
 def _array(tensor: torch.Tensor | None) -> Any:
-    return None if tensor is None else tensor.numpy(force=True)
+    if tensor is None:
+        return None
+    # NumPy has no bfloat16.
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 class _Run(torch.autograd.Function):
