@@ -35,13 +35,12 @@ macro_rules! stored {
 
             #[inline]
             fn of_bits(bits: u64) -> Self {
-                zerocopy::transmute!(bits as $bits)
+                Self::from_ne_bytes((bits as $bits).to_ne_bytes())
             }
 
             #[inline]
             fn as_bits(self) -> u64 {
-                let bits: $bits = zerocopy::transmute!(self);
-                bits.into()
+                <$bits>::from_ne_bytes(self.to_ne_bytes()).into()
             }
         }
     };

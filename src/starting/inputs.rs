@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
+use num_complex::Complex;
 use stencilc_compiler::program::Part;
 use stencilc_files::destination::Destination;
 use stencilc_files::element::Stored;
@@ -12,7 +13,7 @@ use stencilc_runtime::with_standard_arithmetic;
 
 use crate::program::shapes::{Extent, zeros};
 use crate::starting::checkpoint::Checkpoint;
-use crate::{Complex, Element, Error, Kind, Labelled, Result, Storable};
+use crate::{Element, Error, Kind, Labelled, Result, Storable};
 
 pub(super) const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
 

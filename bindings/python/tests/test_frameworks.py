@@ -142,3 +142,20 @@ def test_jax_gets_its_own_convention_for_complex_values(jax):
     found, wanted = (jax.vjp(function, *TURN_INPUTS.values())[1](weights) for function in (turn, by_jax))
     for one, other in zip(found, wanted, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-12)
+
+
+SHORT = "precision f32  grid x = 3  axis k = 2  field w[k]: bf16  field u[k, x]: f16 = x  step { u *= w }"
+
+
+def test_torch_takes_bfloat16_and_gives_the_programs_precision(torch):
+    w = torch.tensor([2, 3], dtype=torch.bfloat16, requires_grad=True)
+    (u,) = stencilc.torch.function(SHORT, "w", "u")(w)
+    u.sum().backward()
+    assert u.dtype == torch.float32 and u.tolist() == [[0, 2, 4], [0, 3, 6]]
+    assert w.grad.dtype == torch.bfloat16 and w.grad.tolist() == [3, 3]
+
+
+def test_jax_takes_bfloat16_and_gives_the_programs_precision(jax):
+    run, w = stencilc.jax.function(SHORT, "w", "u"), jax.numpy.array([2, 3], jax.numpy.bfloat16)
+    assert run(w)[0].dtype == np.float32 and run(w)[0].tolist() == [[0, 2, 4], [0, 3, 6]]
+    assert jax.grad(lambda w: run(w)[0].sum())(w).tolist() == [3, 3]
