@@ -294,7 +294,7 @@ impl TimedPlan {
             }
             None => {
                 let state = state.insert(State::new(self.executable.clone(), Inputs::default())?);
-                state.initialize(&[]);
+                state.initialize(&[]).unwrap();
                 state
             }
         };

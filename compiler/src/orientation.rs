@@ -12,8 +12,8 @@ use rustc_hash::FxHashSet;
 
 use crate::machine::line_points;
 use crate::program::{
-    Dimension, Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Offset, Offsets,
-    Operation, Program, Statement,
+    Dimension, Direction, Field, FieldId, Formula, Graph, LOOKUP_AXES, Leaf, Lookup, Node, NodeId,
+    Offset, Offsets, Operation, Program, StartKind, Statement,
 };
 use crate::region::{AXES, Axis, Region, X, by_axis};
 
@@ -117,10 +117,10 @@ fn step_costs(program: &Program) -> [StepCost; AXES] {
         let Some(operation) = statement.operation() else {
             continue;
         };
-        let Some(region) = operation.region() else {
+        let Some(region) = operation.region().filter(|_| operation.has_kernel()) else {
             continue;
         };
-        let runs = present / operation.every() as f64;
+        let runs = present * operation.layers().data_count() as f64 / operation.every() as f64;
         let points = runs * streams(program, operation) * region.volume();
         for axis in Axis::all() {
             let row = region.extent()[axis] as f64;
@@ -200,11 +200,12 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     for statement in &mut program.statements {
         rotation.statement(statement);
     }
+
     // Different nodes stay different, so each keeps its number.
     let mut graph = Graph::default();
     for &node in program.graph.nodes() {
         graph.add(match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Lookup(..) => rotation.lookup(node),
             Node::Leaf(leaf) => Node::Leaf(rotation.leaf(leaf)),
             Node::Shift(operand, offsets) => {
                 Node::Shift(operand, Offsets(rotation.array(offsets.0)))
@@ -246,19 +247,35 @@ impl Rotation {
         }
     }
 
+    /// Its steps follow the order of the axes, so they move too.
+    fn lookup(self, node: Node) -> Node {
+        let Node::Lookup(old, [read, ..]) = node else {
+            return node;
+        };
+        let mut steps = [None; LOOKUP_AXES];
+        for (axis, &operand) in old.stepped_axes().zip(node.computed_operands()) {
+            steps[axis] = Some(operand);
+        }
+        let mut counts = old.counts;
+        counts[self.0.index()..AXES].rotate_left(1);
+        steps[self.0.index()..AXES].rotate_left(1);
+        let lookup = Lookup {
+            first: self.array(old.first),
+            is_fixed: self.array(old.is_fixed),
+            counts,
+        };
+        Node::lookup(lookup, read, &Vec::from_iter(steps.into_iter().flatten()))
+    }
+
     fn formula(self, formula: &mut Formula) {
+        formula.map_lookups(|node| self.lookup(node));
         formula.map_leaves(|leaf| self.leaf(leaf));
         formula.map_offsets(|_, offsets| Offsets(self.array(offsets.0)));
     }
 
     fn statement(self, statement: &mut Statement) {
         match statement {
-            Statement::OnGrid(
-                Operation::Assign { region, .. }
-                | Operation::Reduce { region, .. }
-                | Operation::Inject { within: region, .. }
-                | Operation::Sample { within: region, .. },
-            ) => self.region(region),
+            Statement::OnGrid(operation) => self.region(operation.covered_mut()),
             Statement::Along { axes } => {
                 for direction in axes {
                     direction.axis = self.axis(direction.axis);
@@ -276,6 +293,12 @@ impl Rotation {
         }
         self.region(&mut field.span);
         field.boundary = self.array(field.boundary);
+        field.flat_axes = self.array(field.flat_axes);
+        if let StartKind::Reduced { region, .. } | StartKind::Sampled { within: region, .. } =
+            &mut field.start_kind
+        {
+            self.region(region);
+        }
         if let Some(region) = &mut field.start_region {
             self.region(region);
         }

@@ -4,12 +4,12 @@ pub type Verdict = Result<(), String>;
 
 /// Returns a violation, with a formatted message, unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)*) => {
+    ($condition:expr, $($message:tt)*) => {{
         let holds: bool = $condition;
         if !holds {
             return Err(format!($($message)*));
         }
-    };
+    }};
 }
 
 pub(crate) use ensure;

@@ -89,7 +89,7 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
     let executable = Arc::new(Executable::new(compiled).unwrap());
     let program = &executable.compiled().program;
     let mut state = State::new(executable.clone(), inputs).unwrap();
-    state.initialize(&[]);
+    state.initialize(&[]).unwrap();
     let stored: Vec<_> = program
         .field_ids()
         .filter(|&field| !program.fields[field].has(Dimension::Time))
@@ -407,7 +407,7 @@ fn a_run_that_is_cancelled_finishes_its_last_step() {
     assert_eq!(compiled.segments.len(), 3);
     let executable = Arc::new(Executable::new(compiled).unwrap());
     let mut state = State::new(executable, Inputs::default()).unwrap();
-    state.initialize(&[]);
+    state.initialize(&[]).unwrap();
     let mut stop_at_three = |done| match done {
         3 => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
@@ -623,7 +623,7 @@ fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
     )
     .unwrap();
     assert_eq!(state.shape(FieldId::new(0)), [2, 2000, 2000]);
-    state.initialize(&[]);
+    state.initialize(&[]).unwrap();
     state.run(5, &mut |_| ControlFlow::Continue(())).unwrap();
     assert!(
         state

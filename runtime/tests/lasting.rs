@@ -33,7 +33,7 @@ fn compiled(source: &str) -> Compiled {
 fn started(source: &str, inputs: Inputs) -> State {
     let mut state =
         State::new(Arc::new(Executable::new(compiled(source)).unwrap()), inputs).unwrap();
-    state.initialize(&[]);
+    state.initialize(&[]).unwrap();
     state
 }
 

@@ -75,7 +75,7 @@ fn a_point_takes_under_200_bytes_and_a_lack_of_them_is_an_error() {
     let before = HELD.load(Relaxed);
     PEAK.store(before, Relaxed);
     let mut state = State::new(executable.clone(), inputs()).unwrap();
-    state.initialize(&[]);
+    state.initialize(&[]).unwrap();
     state.run(1, &mut |_| ControlFlow::Continue(())).unwrap();
     assert!((state.peek::<f64>(FieldId::new(0)).sum() - COUNT as f64).abs() < 1e-6);
     assert!(

@@ -39,8 +39,8 @@ pub fn plan(checked: &Checked, request: &Request, given: Option<InCore>) -> Resu
             .segments
             .into_iter()
             .map(|segment| segment.schedule);
-        let precision = compiled.program.precision;
-        let planned = |(schedule, ranking)| Planned::new(schedule, ranking, precision);
+
+        let planned = |(schedule, ranking)| Planned::new(schedule, ranking);
         compiled.segments = schedules.zip(rankings).map(planned).collect();
     }
     Ok(compiled)

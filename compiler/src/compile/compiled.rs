@@ -13,7 +13,7 @@ use crate::model::{self, Model, Prediction};
 use crate::plan::shares::RankShares;
 use crate::plan::{ExecutorKind, Plan};
 use crate::planner::{Alternatives, Ranking};
-use crate::program::{FieldId, Precision, Program};
+use crate::program::{FieldId, Program};
 use crate::schedule::{Schedule, Slot};
 use crate::traversal::Traversal;
 use crate::vector::{RowShape, lower};
@@ -49,8 +49,8 @@ pub struct Planned {
 }
 
 impl Planned {
-    pub fn new(mut schedule: Schedule, ranking: Ranking, precision: Precision) -> Planned {
-        schedule.fit_ring_buffers(ranking.plan.largest_tile(), precision);
+    pub fn new(mut schedule: Schedule, ranking: Ranking) -> Planned {
+        schedule.fit_ring_buffers(ranking.plan.largest_tile(), schedule.precision);
         Planned {
             schedule,
             plan: ranking.plan,

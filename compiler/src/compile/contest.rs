@@ -74,10 +74,9 @@ pub fn choose_schedules_and_plans(
     let mut planned = Vec::new();
     for (mut scheduled, winner) in programs.into_iter().zip(winners) {
         let schedules = scheduled.candidates.swap_remove(winner.candidate).schedules;
-        let precision = scheduled.program.precision;
+
         let segments = schedules.into_iter().zip(winner.rankings);
-        let segments =
-            segments.map(|(schedule, ranking)| Planned::new(schedule, ranking, precision));
+        let segments = segments.map(|(schedule, ranking)| Planned::new(schedule, ranking));
         planned.push(PlannedProgram {
             program: scheduled.program,
             flow: scheduled.flow,
@@ -205,12 +204,12 @@ impl Contest<'_> {
         segments: &[usize],
         rankings: &[Ranking],
     ) -> Cycles {
-        let precision = self.scheduled.program.precision;
         let mut total = Cycles::ZERO;
         for &segment in segments {
             let schedule = &candidate.schedules[segment];
             let plan = &rankings[segment].plan;
-            let of_a_pass = model::arithmetic_time(schedule, plan, self.machine, precision);
+            let of_a_pass =
+                model::arithmetic_time(schedule, plan, self.machine, schedule.precision);
             total += of_a_pass * self.passes(segment);
         }
         total

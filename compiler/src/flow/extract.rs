@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
+use super::nature::{Nature, SegmentKind};
 use super::segment::{AlongBlock, Segment};
 use super::sizes::OperationSizes;
 use super::snapshots::{Snapshot, Snapshots};
@@ -42,9 +43,8 @@ pub fn segments(
     };
 
     let mut segments = Vec::new();
-    for (number, span) in spans.iter().enumerate() {
-        let precedes_ordered = spans.get(number + 1).is_some_and(|next| next.is_ordered);
-        let draft = extractor.draft(span, precedes_ordered, &snapshots.read_by_span[number]);
+    for (span, read) in spans.iter().zip(&snapshots.read_by_span) {
+        let draft = extractor.draft(span, read);
         segments.push(extractor.segment(span, draft));
     }
     segments
@@ -94,12 +94,7 @@ struct Subgraph {
 
 impl Extractor<'_> {
     /// `read` has the snapshots that the span reads in place of their versions.
-    fn draft(
-        &self,
-        span: &StatementSpan,
-        precedes_ordered: bool,
-        read: &[Snapshot],
-    ) -> SegmentDraft {
+    fn draft(&self, span: &StatementSpan, read: &[Snapshot]) -> SegmentDraft {
         let mut draft = SegmentDraft::default();
         for snapshot in read {
             let kept = Version::at_start(snapshot.local);
@@ -108,9 +103,8 @@ impl Extractor<'_> {
         // For each field that the span has assigned so far, its latest version.
         let mut latest = FxHashMap::default();
         for &index in &span.order {
-            // Those before the first statement of an ordered span were taken at the end of the span before.
-            if !span.is_ordered || index > span.statements.start {
-                self.take_snapshots(&mut draft, index);
+            if !span.is_a_marker() || index > span.statements.start {
+                self.take_snapshots(&mut draft, span, index);
             }
             let statement = &self.program.statements[index];
             let next = draft.operations.len();
@@ -137,19 +131,17 @@ impl Extractor<'_> {
                 draft.versions.insert(in_program, version);
             }
         }
-        // A snapshot before a block ends the span before it.
-        let precedes_control = matches!(
-            self.program.statements.get(span.statements.end),
-            Some(Statement::If { .. } | Statement::Loop { .. })
-        );
-        if precedes_ordered || precedes_control && !span.is_ordered {
-            self.take_snapshots(&mut draft, span.statements.end);
+        if span.takes_closing_snapshots {
+            self.take_snapshots(&mut draft, span, span.statements.end);
         }
         draft
     }
 
-    fn take_snapshots(&self, draft: &mut SegmentDraft, statement: usize) {
+    fn take_snapshots(&self, draft: &mut SegmentDraft, span: &StatementSpan, statement: usize) {
         for &snapshot in self.snapshots_before.get(&statement).into_iter().flatten() {
+            if self.fields[snapshot.local].is_off_grid() != (span.kind == SegmentKind::OffGrid) {
+                continue;
+            }
             draft.operations.push(Drafted::Snapshot(snapshot));
             draft.statements.push(statement);
         }
@@ -169,7 +161,7 @@ impl Extractor<'_> {
                 Drafted::Snapshot(Snapshot { of, local, .. }) => {
                     index_spans.push(self.fields[local].span);
                     operations.push(Operation::Assign {
-                        layers: Default::default(),
+                        layers: self.fields[local].layers(),
                         field: local,
                         region: self.fields[local].span,
                         value: subgraph.graph.add(self.read(&draft, of)),
@@ -182,8 +174,13 @@ impl Extractor<'_> {
         for (operation, &statement) in operations.iter().zip(&draft.statements) {
             names.push(self.name(operation, statement));
         }
+        let nature = span
+            .order
+            .iter()
+            .find_map(|&index| Nature::of(self.program, index));
         Segment {
-            precision: self.program.precision,
+            kind: span.kind,
+            precision: nature.map_or(self.program.precision, |nature| nature.precision),
             grid: self.program.grid.clone(),
             ratios: self.program.ratios.clone(),
             fields: self.fields.clone(),
@@ -239,6 +236,7 @@ impl Extractor<'_> {
     fn name(&self, operation: &Operation, statement: usize) -> Origin {
         let name = match operation.target() {
             Some(field) => self.fields[field].name.as_str(),
+            None if self.program.index_checks.contains_key(&statement) => "the test of an index",
             None => *self.record_names.get(&statement).unwrap_or(&"a reduction"),
         };
         Origin {

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 
 use super::control::{Control, Flow, Run};
 use super::segment::Segment;
-use crate::program::{Leaf, Node, Operation};
+use crate::program::{Leaf, Node};
 
 /// For each field, whether what it holds may yet be read.
 type Live = Vec<bool>;
@@ -76,8 +76,7 @@ fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
         let Some(field) = operation.target() else {
             continue;
         };
-        let replaces_all = matches!(operation, Operation::Assign { fresh: true, .. })
-            || operation.region() == Some(segment.fields[field].span);
+        let replaces_all = operation.is_fresh() || operation.assigns_all_of(&segment.fields[field]);
         // A plane may read the old values of the later ones.
         let mut blocks = segment.along.iter();
         let is_swept = blocks.any(|block| block.operations.contains(&index));

@@ -1,13 +1,14 @@
 //! Cuts a step into straight segments, between the points where a reduction is needed, control branches or the
 //! work moves to a grid of another fineness. Each is then scheduled and planned by itself.
 //!
-//! [`spans`] finds the cuts, with the help of [`sizes`] and [`ordered`]. [`snapshots`] finds the old values that cross a
+//! [`spans`] finds the cuts, with the help of [`sizes`], [`nature`] and [`ordered`]. [`snapshots`] finds the old values that cross a
 //! cut, and [`sinking`] moves assignments across one. [`extract`] makes a segment of each span, and [`liveness`] finds the
 //! fields that outlive each. [`splices`] then joins the last segment of each loop with the first.
 
 mod control;
 mod extract;
 mod liveness;
+mod nature;
 mod ordered;
 mod segment;
 mod sinking;
@@ -17,6 +18,7 @@ mod spans;
 mod splices;
 
 pub use control::{Control, Flow, Run, Splice};
+pub use nature::SegmentKind;
 pub use segment::{AlongBlock, Passes, Segment};
 
 use crate::program::Program;

@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::program::{FieldId, Leaf, Node, NodeId, Offset, Operation, Program, Statement, Version};
+use crate::program::{
+    ElementType, FieldId, Leaf, Node, NodeId, Offset, Operation, Program, Statement, Version,
+};
 use crate::region::{AXES, Axis, X, by_axis};
 
 /// Of one segment.
@@ -91,8 +93,7 @@ fn may_join_a_block(program: &Program, operation: &Operation) -> bool {
     let extent = region.extent();
     let is_edge = Axis::all()
         .any(|axis| extent[axis] <= EDGE_PLANES && extent[axis] < field.span.extent()[axis]);
-    (fresh || is_edge)
-        && !field.is_table
+    (fresh || is_edge) && operation.has_kernel() && !field.is_table
         && program.graph.below(value).len() <= MAX_JOINING_NODES
         // Otherwise an inner read has to be stored, which an ordered segment cannot do.
         && program.graph.scales_compose(value, |_| true)
@@ -119,6 +120,9 @@ impl OrderedPart {
             let mut axes = shifted.get(&id).copied().unwrap_or_default();
             match program.graph[id] {
                 Node::Leaf(Leaf::Read(version)) => reads.push((version, axes)),
+                Node::Lookup(lookup, _) => {
+                    axes = by_axis(|axis| axes[axis] || lookup.moves_along(axis))
+                }
                 Node::Shift(_, offsets) => {
                     axes = by_axis(|axis| axes[axis] || offsets.0[axis] != Offset::By(0));
                 }
@@ -161,7 +165,7 @@ fn assignments_to(field: FieldId, parts: &[OrderedPart]) -> impl Iterator<Item =
 
 /// Whether these parts can be one segment, and gain by it.
 fn go_together(program: &Program, parts: &[OrderedPart]) -> bool {
-    if parts.len() > MAX_PARTS {
+    if parts.len() > MAX_PARTS || !have_one_precision(program, parts) {
         return false;
     }
     let blocks: Vec<_> = parts.iter().filter_map(|part| part.swept).collect();
@@ -176,6 +180,19 @@ fn go_together(program: &Program, parts: &[OrderedPart]) -> bool {
     // A segment updates in place. Only where it starts can a copy be kept for a `let`.
     let mut later_parts = parts[1..].iter();
     has_columns && !later_parts.any(|part| part.reads_overwritten(program, parts))
+}
+
+/// It must also be wide enough for a kernel to take a snapshot of any field that they assign.
+fn have_one_precision(program: &Program, parts: &[OrderedPart]) -> bool {
+    let mut assignments = parts.iter().flat_map(|part| &part.assigned).peekable();
+    let Some(&&(_, first)) = assignments.peek() else {
+        return true;
+    };
+    let precision = program.precision_of(first);
+    assignments.all(|&(field, statement)| {
+        let fits = program.field(field).element <= ElementType::from(precision);
+        fits && program.precision_of(statement) == precision
+    })
 }
 
 /// Whether the parts read a field that they assign at another index of this axis.

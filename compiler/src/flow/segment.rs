@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
+use super::nature::SegmentKind;
 use crate::places::Ratios;
 use crate::program::{
     Direction, Field, FieldId, Formula, Graph, Grid, IdRange, NodeId, Operation, Origin, Precision,
@@ -17,6 +18,8 @@ use crate::region::Region;
 /// `fields.len() + i` is what operation `i` leaves.
 #[derive(Clone, Debug)]
 pub struct Segment {
+    pub kind: SegmentKind,
+    /// That of all its operations.
     pub precision: Precision,
     pub grid: Grid,
     pub ratios: Arc<Ratios>,

@@ -7,6 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::control::{Control, Flow};
+use super::nature::SegmentKind;
 use super::snapshots::Snapshots;
 use super::spans::{Levels, StatementSpan};
 use crate::program::{FieldId, Leaf, Node, NodeId, Operation, Program, Statement, Version};
@@ -108,7 +109,10 @@ impl Sinker<'_> {
     /// Whether its statements may be moved at all. A tape's are tied to their neighbours.
     fn is_plain(&self, span: &StatementSpan) -> bool {
         let is_tied = |&index: &usize| matches!(self.program.statements[index], Statement::Tape(_));
-        !span.is_ordered && span.order.len() <= MOST_STATEMENTS && !span.order.iter().any(is_tied)
+        span.kind == SegmentKind::OnGrid
+            && !span.is_ordered
+            && span.order.len() <= MOST_STATEMENTS
+            && !span.order.iter().any(is_tied)
     }
 
     fn field_uses(&self, span: &StatementSpan) -> Vec<FieldUse> {
@@ -127,10 +131,9 @@ impl Sinker<'_> {
             };
             for id in graph.below(operation.value()) {
                 match graph[id] {
-                    Node::Lookup(..) => todo!("FIELDS"),
                     Node::Leaf(Leaf::Read(version)) => used.reads.push(version),
                     Node::Leaf(_) => {}
-                    Node::Shift(..) => used.is_pointwise = false,
+                    Node::Shift(..) | Node::Lookup(..) => used.is_pointwise = false,
                     Node::Apply(..) | Node::Hold(_) => {
                         used.computed.insert(id);
                     }
@@ -162,9 +165,7 @@ impl Sinker<'_> {
             && !earlier.iter().chain(later).any(shares_work)
             && !self.reads_old_values(sinking, earlier)
             && !self.is_observed_after(field, sinking.statement, arriving)
-            && self
-                .levels
-                .are_alike(operations.map(|used| &used.operation))
+            && self.levels.are_alike(operations.map(|used| used.statement))
     }
 
     /// Whether it may read a version that its field no longer holds. The next span could not find that.
@@ -208,7 +209,7 @@ impl Sinker<'_> {
         for (field, count) in transfers {
             let field = self.program.field(field);
             if field.axes() == self.program.grid.has_axes() {
-                points += count * field.span.volume();
+                points += count * field.span.volume() * field.layers().data_count() as f64;
             }
         }
         points

@@ -56,7 +56,7 @@ impl<'a> OperationSizes<'a> {
         }
         for node in program.graph.nodes() {
             let mut read = SizesRead::default();
-            for operand in node.operands() {
+            for operand in node.computed_operands() {
                 let below = sizes.reads[operand.index()];
                 read.start = by_axis(|axis| read.start[axis].max(below.start[axis]));
                 read.end = least(read.end, below.end);
@@ -64,6 +64,14 @@ impl<'a> OperationSizes<'a> {
             }
             match *node {
                 Node::Leaf(Leaf::Read(version)) => read = sizes.of_field(program.field_of(version)),
+                Node::Lookup(lookup, [field, ..]) => {
+                    let field = sizes.reads[field.index()];
+                    for axis in Axis::all().filter(|&axis| !lookup.is_fixed[axis]) {
+                        read.start[axis] = read.start[axis].max(field.start[axis]);
+                        read.end[axis] = least(read.end, field.end)[axis];
+                    }
+                    read.ratio = least(read.ratio, field.ratio);
+                }
                 Node::Shift(_, offsets) => {
                     read.start = by_axis(|axis| seen_through(offsets.0[axis], read.start[axis]?));
                     read.end = by_axis(|axis| seen_through(offsets.0[axis], read.end[axis]?));
@@ -93,9 +101,12 @@ impl<'a> OperationSizes<'a> {
         known.copied().unwrap_or_default()
     }
 
-    /// Its target's, or else one that suits its reads and holds its points.
+    /// That of its target if it runs on that, or else one that suits its reads and holds its points.
     pub fn span(&self, operation: &Operation) -> Region {
-        if let Some(field) = operation.target() {
+        if operation.is_off_grid() {
+            return self.program.grid.region();
+        }
+        if let Operation::Assign { field, .. } | Operation::Inject { field, .. } = *operation {
             return self.program.field(field).span;
         }
         let read = self.read_by(operation);
@@ -108,6 +119,9 @@ impl<'a> OperationSizes<'a> {
     }
 
     pub fn fineness(&self, operation: &Operation) -> Fineness {
+        if operation.is_off_grid() {
+            return Fineness::default();
+        }
         let written = operation
             .target()
             .map_or([None; AXES], |field| self.of_field(field).ratio);

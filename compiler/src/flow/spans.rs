@@ -1,12 +1,13 @@
 //! Finds where a step must be cut: at each *marker* (an `if`, `else`, `for`, `until` or the end of a block), round ordered
 //! blocks, before an operation that needs a reduction of its own span, and before one on a finer or a coarser grid, which
-//! wants a plan of its own.
+//! wants a plan of its own. Operations of different [natures](super::nature) are parted too.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
 use super::control::{Control, Flow, Run};
+use super::nature::{Nature, SegmentKind};
 use super::ordered;
 use super::segment::Passes;
 use super::sizes::{Fineness, OperationSizes};
@@ -24,6 +25,17 @@ pub struct StatementSpan {
     pub passes: Passes,
     /// Whether it is an ordered segment, which counts as one marker.
     pub is_ordered: bool,
+    pub kind: SegmentKind,
+    /// Whether it ends with the snapshots that stand before the next statement. Those of fields off the grid go to a
+    /// span that is off the grid, and the others to one that is not.
+    pub takes_closing_snapshots: bool,
+}
+
+impl StatementSpan {
+    /// Whether it leaves the snapshots before its first statement to the spans before it.
+    pub fn is_a_marker(&self) -> bool {
+        self.is_ordered || self.kind == SegmentKind::Scatter
+    }
 }
 
 /// The `segment` of each run is the number of its span.
@@ -32,6 +44,11 @@ pub fn find(program: &Program, levels: &Levels) -> (Flow, Vec<StatementSpan>) {
         program,
         levels,
         ordered: ordered::find(program),
+        has_work_off_the_grid: program.operations().any(|(_, operation)| {
+            operation
+                .target()
+                .is_some_and(|field| program.field(field).is_off_grid())
+        }),
         next: 0,
         spans: Vec::new(),
     };
@@ -48,25 +65,31 @@ pub fn find(program: &Program, levels: &Levels) -> (Flow, Vec<StatementSpan>) {
 
 /// Tells which operations are on grids so alike that they can share a segment.
 pub struct Levels<'a> {
+    program: &'a Program,
     sizes: &'a OperationSizes<'a>,
     /// Whether ranks share the grid, and some field has a periodic axis.
     shares_a_periodic_grid: bool,
 }
 
 impl<'a> Levels<'a> {
-    pub fn new(program: &Program, sizes: &'a OperationSizes<'a>, is_shared: bool) -> Levels<'a> {
+    pub fn new(program: &'a Program, sizes: &'a OperationSizes<'a>, is_shared: bool) -> Levels<'a> {
         let fields = program.fields.iter().chain(&program.locals);
         let mut boundaries = fields.flat_map(|field| field.boundary);
         Levels {
+            program,
             sizes,
             shares_a_periodic_grid: is_shared && boundaries.any(|boundary| boundary.is_periodic()),
         }
     }
 
-    pub fn are_alike<'o>(&self, operations: impl IntoIterator<Item = &'o Operation>) -> bool {
+    /// Statements that are no operations suit any.
+    pub fn are_alike(&self, statements: impl IntoIterator<Item = usize>) -> bool {
         let mut level = None;
-        for operation in operations {
-            level = self.with(level, operation);
+        for statement in statements {
+            if self.program.statements[statement].operation().is_none() {
+                continue;
+            }
+            level = self.with(level, statement);
             if level.is_none() {
                 return false;
             }
@@ -74,17 +97,30 @@ impl<'a> Levels<'a> {
         true
     }
 
-    /// The level of a span once an operation has joined it, if it may. `so_far` is `None` before the first.
-    fn with(&self, so_far: Option<Fineness>, operation: &Operation) -> Option<Fineness> {
-        let level = self.sizes.fineness(operation);
+    /// The level of a span once the operation of a statement has joined it, if it may. `so_far` is `None` before the
+    /// first.
+    fn with(&self, so_far: Option<Level>, statement: usize) -> Option<Level> {
+        let operation = self.program.statements[statement].operation()?;
+        let nature = Nature::of(self.program, statement)?;
+        let fineness = self.sizes.fineness(operation);
         let Some(so_far) = so_far else {
-            return Some(level);
+            return Some(Level { nature, fineness });
         };
-        if self.shares_a_periodic_grid && self.sizes.is_on_a_tiny_level(operation, FEW_POINTS) {
+        let is_tiny =
+            self.shares_a_periodic_grid && self.sizes.is_on_a_tiny_level(operation, FEW_POINTS);
+        if is_tiny || nature != so_far.nature {
             return None;
         }
-        so_far.joined(level)
+        let fineness = so_far.fineness.joined(fineness)?;
+        Some(Level { nature, fineness })
     }
+}
+
+/// What the operations of a span have in common.
+#[derive(Clone, Copy)]
+struct Level {
+    nature: Nature,
+    fineness: Fineness,
 }
 
 /// Goes through the statements once, as a parser does.
@@ -93,6 +129,8 @@ struct Cutter<'a> {
     levels: &'a Levels<'a>,
     /// The statements of each ordered segment.
     ordered: Vec<Range<usize>>,
+    /// Whether any field off the grid is assigned, and so may need a snapshot.
+    has_work_off_the_grid: bool,
     /// The first statement that is in no span yet.
     next: usize,
     spans: Vec<StatementSpan>,
@@ -105,8 +143,21 @@ impl Cutter<'_> {
         loop {
             let (run, end) = self.longest_span(self.next, Waiting::default());
             body.push(self.add_span(run, end, false));
-            if let Some(statements) = self.ordered_from(end) {
+            let ordered = self.ordered_from(end);
+            let next = self.program.statements.get(end);
+            let is_a_scatter = matches!(next, Some(Statement::OnGrid(Operation::Scatter { .. })));
+            if ordered.is_some()
+                || is_a_scatter
+                || matches!(next, Some(Statement::If { .. } | Statement::Loop { .. }))
+            {
+                body.extend(self.close_with_snapshots());
+            }
+            if let Some(statements) = ordered {
                 body.push(self.add_ordered_span(statements));
+                continue;
+            }
+            if is_a_scatter {
+                body.push(self.add_span(Run::default(), end + 1, false));
                 continue;
             }
             let marker = match self.program.statements.get(end) {
@@ -125,7 +176,10 @@ impl Cutter<'_> {
     /// Makes a span of the statements up to `end`. The blocks round it will multiply its one pass.
     fn add_span(&mut self, mut run: Run, end: usize, is_ordered: bool) -> Control {
         run.segment = Some(self.spans.len());
+        let nature = (self.next..end).find_map(|index| Nature::of(self.program, index));
         self.spans.push(StatementSpan {
+            kind: nature.map_or(SegmentKind::OnGrid, |nature| nature.kind),
+            takes_closing_snapshots: false,
             statements: self.next..end,
             order: (self.next..end).collect(),
             passes: Passes {
@@ -140,6 +194,24 @@ impl Cutter<'_> {
         });
         self.next = end;
         Control::Once(run)
+    }
+
+    /// Lets the last span take the snapshots before a marker. Gives an empty span for those that it cannot take, if
+    /// there may be any.
+    fn close_with_snapshots(&mut self) -> Option<Control> {
+        let last = self.spans.len() - 1;
+        self.spans[last].takes_closing_snapshots = true;
+        let is_off_grid = self.spans[last].kind == SegmentKind::OffGrid;
+        if !is_off_grid && !self.has_work_off_the_grid {
+            return None;
+        }
+        let control = self.add_span(Run::default(), self.next, false);
+        let added = &mut self.spans[last + 1];
+        added.takes_closing_snapshots = true;
+        if !is_off_grid {
+            added.kind = SegmentKind::OffGrid;
+        }
+        Some(control)
     }
 
     /// It has no reduction, so nothing in it waits.
@@ -234,8 +306,9 @@ impl Cutter<'_> {
                 return (run, index);
             }
             match statement {
+                Statement::OnGrid(Operation::Scatter { .. }) => return (run, index),
                 Statement::OnGrid(operation) => {
-                    level = self.levels.with(level, operation);
+                    level = self.levels.with(level, index);
                     if level.is_none() || waiting.holds_up(self.program, operation.value()) {
                         return (run, index);
                     }
@@ -303,15 +376,19 @@ struct Waiting {
 }
 
 impl Waiting {
-    /// Whether an expression on the grid has a uniform that depends on a waiting statement.
+    /// Whether an operation's value depends on a waiting statement.
     fn holds_up(&mut self, program: &Program, value: NodeId) -> bool {
         if self.statements.is_empty() {
             return false;
         }
         let mut uniforms = Vec::new();
         for leaf in new_leaves(&program.graph, vec![value], &mut self.clear_in_graph) {
-            if let Leaf::Uniform(node) = leaf {
-                uniforms.push(NodeId(node));
+            match leaf {
+                Leaf::Uniform(node) => uniforms.push(NodeId(node)),
+                Leaf::Collected(statement) if self.statements.contains(&(statement as usize)) => {
+                    return true;
+                }
+                _ => {}
             }
         }
         let leaves = new_leaves(&program.timeline, uniforms, &mut self.clear_in_timeline);

@@ -16,6 +16,7 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
 use super::control::{Control, Flow, Run, Splice};
+use super::nature::SegmentKind;
 use super::segment::{Passes, Segment};
 use super::spans::{Levels, assumed_passes};
 use crate::program::{
@@ -121,7 +122,9 @@ impl Joiner<'_> {
 
     /// Whether they could be one segment, and would find each other's data in the cache.
     fn are_worth_joining(&self, tail: &Segment, head: &Segment) -> bool {
-        if tail.is_ordered() || head.is_ordered() {
+        let is_plain =
+            |segment: &Segment| segment.kind == SegmentKind::OnGrid && !segment.is_ordered();
+        if !is_plain(tail) || !is_plain(head) || tail.precision != head.precision {
             return false;
         }
         let mut operations = tail.operations.iter();
@@ -137,9 +140,7 @@ impl Joiner<'_> {
 
     fn are_on_one_level(&self, tail: &Segment, head: &Segment) -> bool {
         let statements = tail.statements.iter().chain(&head.statements);
-        // A snapshot may stand before a block, which is no operation.
-        let operations = statements.filter_map(|&index| self.program.statements[index].operation());
-        self.levels.are_alike(operations)
+        self.levels.are_alike(statements.copied())
     }
 }
 

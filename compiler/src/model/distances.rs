@@ -284,6 +284,7 @@ mod tests {
     #[test]
     fn the_example_of_the_header() {
         let a = ArrayUse {
+            width: 1.0,
             offsets: vec![[0, -1, 0], [0, 0, -1], [0, 0, 1], [0, 1, 0]],
             read: true,
             written: false,

@@ -12,9 +12,10 @@ use super::levels::ReuseLevel;
 use crate::machine::{Bytes, Lines};
 use crate::program::{Offset, Precision};
 use crate::region::{AXES, Axis, Point, by_axis};
-use crate::schedule::{Kernel, Schedule};
+use crate::schedule::{Kernel, Scalar, Schedule};
 
-/// What a kernel does with each of its buffers. One that it reads at two scales, as `a[x]` and `a[2*x]`, is two arrays.
+/// What a kernel does with each of its buffers. One that it reads at two scales, as `a[x]` and `a[2*x]`, is two arrays,
+/// and so is one that it reads in two layers.
 pub fn arrays_of(
     kernel: &Kernel,
     schedule: &Schedule,
@@ -22,7 +23,7 @@ pub fn arrays_of(
     streaming: bool,
 ) -> Vec<ArrayUse> {
     let mut arrays = BTreeMap::new();
-    let mut note = |slot, offsets: [Offset; AXES], writes: bool| {
+    let mut note = |slot, offsets: [Offset; AXES], layer: Option<u32>, writes: bool| {
         // On each axis, the index is `(times * x + plus) / over`, or None if it is fixed.
         let terms = offsets.map(Offset::terms);
         let fractions = terms.map(|terms| terms.map_or((1, 1), |[times, _, over]| (times, over)));
@@ -36,25 +37,46 @@ pub fn arrays_of(
         let present = Axis::all().filter(|&axis| axes[axis]);
         let elements: f64 = present.map(|axis| size[axis] as f64).product();
 
-        let array = arrays.entry((slot, axes, fractions)).or_insert(ArrayUse {
-            offsets: Vec::new(),
-            read: false,
-            written: false,
-            streamed: false,
-            axes,
-            scale: fractions.map(|(times, over)| times as f64 / over as f64),
-            size: Bytes(elements * precision.bytes() as f64),
-        });
+        let element_bytes = schedule.ghosts_of(slot).element.bytes() as f64;
+        let array = arrays
+            .entry((slot, layer, axes, fractions))
+            .or_insert(ArrayUse {
+                width: element_bytes / precision.bytes() as f64,
+                offsets: Vec::new(),
+                read: false,
+                written: false,
+                streamed: false,
+                axes,
+                scale: fractions.map(|(times, over)| times as f64 / over as f64),
+                size: Bytes(elements * element_bytes),
+            });
         array.offsets.push(offset);
         array.read |= !writes;
         array.written |= writes;
         array.streamed = streaming && array.written && !array.read;
     };
-    for (slot, offsets) in kernel.body.loads() {
-        note(slot, offsets.0, false);
+    for step in &kernel.body.steps {
+        match *step {
+            Scalar::Load { buffer, offsets } => note(buffer, offsets.0, None, false),
+            Scalar::Lookup {
+                buffer,
+                offsets,
+                counts,
+                steps,
+            } => {
+                // An index that may go anywhere usually follows the point, as in advection, and so makes one stream.
+                let typical = by_axis(|axis| match offsets.0[axis] {
+                    Offset::By(first) => Offset::By(first + counts[axis] as i32 / 2),
+                    _ if counts[axis] > 1 => Offset::By(0),
+                    other => other,
+                });
+                note(buffer, typical, steps[AXES], false);
+            }
+            _ => {}
+        }
     }
     for slot in kernel.body.stores() {
-        note(slot, [Offset::By(0); AXES], true);
+        note(slot, [Offset::By(0); AXES], None, true);
     }
     arrays.into_values().collect()
 }
@@ -83,15 +105,21 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn new(arrays: Vec<ArrayUse>, precision: Precision) -> Footprint {
-        let written = arrays.iter().filter(|array| array.written).count();
-        let outputs = arrays.iter().filter(|array| !array.read).count();
+        let mut written = Lines::ZERO;
+        let mut outputs = Lines::ZERO;
+        for array in arrays.iter().filter(|array| array.written) {
+            written += Lines(array.width);
+            if !array.read {
+                outputs += Lines(array.width);
+            }
+        }
         let mean_span = by_axis(|axis| {
             let sum: i64 = arrays.chunks(1).map(|array| span(array, axis)).sum();
             sum as f64 / arrays.len().max(1) as f64
         });
         Footprint {
-            written: Lines(written as f64),
-            outputs: Lines(outputs as f64),
+            written,
+            outputs,
             span: by_axis(|axis| span(&arrays, axis) as f64),
             mean_span,
             arrays,

@@ -34,6 +34,8 @@ pub struct ArrayUse {
     pub axes: [bool; AXES],
     /// How far it is read further on each axis for each point of the sweep: 2 for `a[2*x]`, and 1/2 for `a[x/2]`.
     pub scale: [f64; AXES],
+    /// The bytes of an element, over those of a value that the kernel computes.
+    pub width: f64,
     /// Of the whole array.
     pub size: Bytes,
 }
@@ -101,7 +103,7 @@ impl Gaps {
         // While a register block computes one line of each of its rows, an access passes one line, or two for `a[2*x]`.
         // A unit of work is one line of results, so the rows share that.
         let rows_in_block = (block[Z] * block[Y]) as f64;
-        let lines = Lines(array.scale[X].max(1.0) / rows_in_block);
+        let lines = Lines(array.width * array.scale[X].max(1.0) / rows_in_block);
 
         let accesses = accesses_in_order(array, block);
         for (index, access) in accesses.iter().enumerate() {

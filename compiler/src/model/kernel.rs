@@ -15,8 +15,9 @@ use super::lowering_costs::lowering_costs;
 use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::program::Precision;
+use crate::program::{ElementType, Precision, Program};
 use crate::region::{AXES, Axis, Region, X, Y, Z};
+use crate::schedule::Work;
 use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, around};
 use crate::vector::{RowEnds, RowShape, buffers, lower, prefetch};
 
@@ -44,7 +45,7 @@ pub struct KernelModel<'a> {
 
 struct SweptBox {
     extent: Extent,
-    /// The part of the passes in which it runs.
+    /// How often it runs in a mean pass, with each layer counted.
     frequency: f64,
 }
 
@@ -82,18 +83,25 @@ pub struct CountedBodies(FxHashMap<BodyKey, CountsByShape>);
 struct BodyKey {
     /// With the buffers numbered from 0.
     steps: Vec<Scalar>,
-    /// For each of those buffers, the axes that it has.
-    axes: Vec<[bool; AXES]>,
+    /// For each of those buffers, the axes that it has and its type.
+    buffers: Vec<([bool; AXES], ElementType)>,
+    precision: Precision,
 }
 
 impl CountedBodies {
     fn counts_of(&mut self, body: &Body, schedule: &Schedule) -> CountsByShape {
         let slots = buffers(body);
         let numbers: FxHashMap<_, _> = slots.iter().zip((0..).map(Slot::new)).collect();
-        let axes = slots.iter().map(|&slot| schedule.buffers[slot].axes);
+        let kind = |&slot: &Slot| {
+            (
+                schedule.buffers[slot].axes,
+                schedule.ghosts_of(slot).element,
+            )
+        };
         let key = BodyKey {
             steps: body.placed(|slot| numbers[&slot]).steps,
-            axes: axes.collect(),
+            buffers: slots.iter().map(kind).collect(),
+            precision: schedule.precision,
         };
         self.0.entry(key).or_default().clone()
     }
@@ -102,12 +110,13 @@ impl CountedBodies {
 impl<'a> KernelModel<'a> {
     /// One for each kernel of the schedule.
     pub fn all(
+        program: &Program,
         schedule: &'a Schedule,
         layouts: &Rc<[Layout]>,
         machine: &'a Machine,
         bodies: &mut CountedBodies,
     ) -> Vec<KernelModel<'a>> {
-        let precision = layouts[0].precision;
+        let precision = schedule.precision;
         let mut models = Vec::with_capacity(schedule.kernels.len());
         for (index, kernel) in schedule.kernels.iter().enumerate() {
             let arrays = arrays_of(kernel, schedule, precision, false);
@@ -127,7 +136,16 @@ impl<'a> KernelModel<'a> {
             });
         }
         for sweep in schedule.sweeps.values() {
+            let region = match &sweep.work {
+                Work::Project(projection) => projection.region,
+                _ => sweep.region,
+            };
             for (kernel, frequency) in schedule.kernels_of(sweep) {
+                let layers = schedule.kernels[kernel].layers;
+                let points = layers
+                    .points
+                    .map_or(1, |set| program.point_sets[set].positions.len());
+                let frequency = frequency * (layers.data_count() * points.max(1)) as f64;
                 if let Some(feed) = &schedule.kernels[kernel].feed {
                     for producer in &feed.producers {
                         let reach = producer.reach;
@@ -136,13 +154,13 @@ impl<'a> KernelModel<'a> {
                         model.production.get_or_insert(Production { feed, reach });
                     }
                 }
-                models[kernel].add_sweep(sweep.region, frequency);
+                models[kernel].add_sweep(region, frequency);
             }
         }
         models
     }
 
-    /// It runs over `region` in this share of the passes.
+    /// It runs over `region` so often in a mean pass.
     fn add_sweep(&mut self, region: Region, frequency: f64) {
         self.sweeps.push(SweptBox {
             extent: region.extent().map(|n| n as f64),
@@ -156,7 +174,7 @@ impl<'a> KernelModel<'a> {
     }
 
     fn precision(&self) -> Precision {
-        self.layouts[0].precision
+        self.schedule.precision
     }
 
     /// The operations of a mean pass.

@@ -85,13 +85,17 @@ impl Overheads {
 fn edges(model: &Model, plan: &Plan, geometry: &Geometry, share: f64) -> Cycles {
     let schedule = model.schedule;
     let fitted = &model.machine.fitted;
-    let line = unit(model.program.precision);
+    let line = unit(model.schedule.precision);
     let mut time = Cycles::ZERO;
     for (id, sweep) in &schedule.sweeps {
-        if !model.persists[id] || matches!(sweep.work, Work::Inject { .. }) {
+        if !model.persists[id]
+            || matches!(sweep.work, Work::Inject { .. })
+            || sweep.layers.is_off_grid
+        {
             continue;
         }
         let extent = sweep.region.extent().map(|n| n as f64);
+        let share = share * sweep.layers.data_count() as f64;
         let rows = share * extent[Z] * extent[Y];
         let copying_a_row = fitted.copied_row + fitted.copied_line * extent[X] / line;
         if let Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } = sweep.work {
@@ -141,9 +145,12 @@ pub(super) fn barrier(machine: &Machine, threads: usize) -> Cycles {
 /// The buffers that change and matter at the start of a pass.
 pub(super) fn moving_buffers(model: &Model) -> f64 {
     let buffers = model.schedule.buffers.values();
-    buffers
-        .filter(|buffer| buffer.changes && buffer.live)
-        .count() as f64
+    let moving = buffers.filter(|buffer| buffer.changes && buffer.live);
+    let classes = moving.map(|buffer| &model.schedule.ghosts[buffer.ghosts]);
+    let on_the_grid = classes.filter(|class| !class.layers.is_off_grid);
+    on_the_grid
+        .map(|class| class.weight(model.schedule.precision))
+        .sum()
 }
 
 /// One exchange of halos for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.
@@ -168,7 +175,7 @@ pub fn exchange(model: &Model, rank_grid: Point, passes: u64) -> Cycles {
     let depth = model.halo.map(|of_a_pass| of_a_pass * passes as f64);
     let sent = halo_of_depth(depth);
     // Packing the ends of rows moves their whole lines.
-    let line = unit(model.program.precision);
+    let line = unit(model.schedule.precision);
     let touched = halo_of_depth([depth[Z], depth[Y], (depth[X] / line).ceil() * line]);
 
     let machine = model.machine;

@@ -98,7 +98,7 @@ impl Model<'_> {
         let arrays = arrays_of(
             kernel,
             self.schedule,
-            self.program.precision,
+            self.schedule.precision,
             shape.streaming,
         );
         let demand = cost.demand(model);

@@ -10,6 +10,10 @@ use crate::program::{FieldId, PointSetId};
 pub enum Counted {
     /// The grid points round the positions of a set, which its sources and receivers touch.
     Corners(PointSetId),
+    /// The positions of a set, in work off the grid.
+    Positions(PointSetId),
+    /// Work that is the same in every run.
+    Once,
     /// What is computed of a table in a step: one layer, or one for each point of its set.
     Layers(FieldId),
 }
@@ -17,7 +21,7 @@ pub enum Counted {
 impl Counted {
     pub(super) fn overhead(self) -> Overhead {
         match self {
-            Counted::Corners(_) => Overhead::Points,
+            Counted::Corners(_) | Counted::Positions(_) | Counted::Once => Overhead::Points,
             Counted::Layers(_) => Overhead::Tables,
         }
     }

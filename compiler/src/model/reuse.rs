@@ -171,7 +171,7 @@ impl<'a> TileLoops<'a> {
             if extent[axis] < task[axis] {
                 // Along a row, any read beyond the box takes a whole line.
                 let span = if axis == X {
-                    self.model.pass_span[X].max(unit(self.model.program.precision))
+                    self.model.pass_span[X].max(unit(self.model.schedule.precision))
                 } else {
                     self.model.pass_span[axis]
                 };

@@ -1,4 +1,5 @@
-//! What the runtime interprets in each step: sources, receivers and computed tables.
+//! What the runtime interprets in each step: sources, receivers, work off the grid, scatters and computed tables. Also
+//! what it does with the terms of a projection.
 
 use super::levels::Capacity;
 use super::rate::{Counted, ListLookup, Rate};
@@ -7,7 +8,7 @@ use crate::machine::{Cycles, Fitted};
 use crate::plan::Plan;
 use crate::program::{Dimension, FieldId, Formula, Leaf, Node, Op, Program};
 use crate::region::by_axis;
-use crate::schedule::{Sweep, Work};
+use crate::schedule::{Evaluation, Outcome, PointValue, Sweep, Work};
 
 /// The time of a formula for each value of a batch.
 fn evaluating(formula: &Formula, fitted: &Fitted) -> Cycles {
@@ -16,6 +17,7 @@ fn evaluating(formula: &Formula, fitted: &Fitted) -> Cycles {
             fitted.formula_call
         }
         Node::Apply(Op::Div | Op::Sqrt, _) => fitted.formula_divide,
+        Node::Lookup(..) => fitted.corner_read,
         _ => fitted.formula_node,
     };
     formula.nodes().map(of_node).sum()
@@ -25,12 +27,61 @@ fn evaluating(formula: &Formula, fitted: &Fitted) -> Cycles {
 pub(super) fn rates(model: &Model, plan: &Plan, share: f64) -> impl Iterator<Item = Rate> {
     let sweeps = model.schedule.sweeps.values();
     let at_points = sweeps.filter_map(move |sweep| corner_rate(sweep, model, plan, share));
-    at_points.chain(model.tables.iter().copied())
+    let sweeps = model.schedule.sweeps.values();
+    let others = sweeps.filter_map(move |sweep| value_rate(sweep, model, plan, share));
+    at_points.chain(others).chain(model.tables.iter().copied())
+}
+
+/// None unless the sweep is evaluated or a projection.
+fn value_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<Rate> {
+    let fitted = &model.machine.fitted;
+    let layers = sweep.layers.data_count() as f64;
+    let results = layers * sweep.region.volume();
+    let all = match &sweep.work {
+        Work::Project(projection) => {
+            let terms = projection.region.volume() * projection.layers.data_count() as f64;
+            // Adding a term is a few vector operations, as a node of a formula is. Rounding a sum is like finding a corner.
+            share * (terms * fitted.formula_node + results * fitted.corner)
+        }
+        Work::Evaluate(Evaluation { value, outcome }) => {
+            let mut of_a_value = evaluating(&value.formula, fitted);
+            let mut threads = plan.workers as f64;
+            if let Outcome::Scattered { .. } = outcome {
+                of_a_value += fitted.injected_corner;
+                threads = 1.0;
+            }
+            let values = if sweep.layers.is_off_grid {
+                layers
+            } else {
+                results / plan.ranks() as f64
+            };
+            values / threads * of_a_value
+        }
+        _ => return None,
+    };
+    let (counted, count) = match sweep.layers.points {
+        Some(set) => (
+            Counted::Positions(set),
+            model.program.point_sets[set].positions.len(),
+        ),
+        None => (Counted::Once, 1),
+    };
+    Some(Rate {
+        counted,
+        count: count as f64,
+        each: all / sweep.every as f64,
+        lookup: None,
+    })
 }
 
 /// None unless the sweep is a source or a receiver.
 fn corner_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<Rate> {
-    let (Work::Inject { value, .. } | Work::Sample(value)) = &sweep.work else {
+    let (Work::Inject {
+        value: PointValue { set, value },
+        ..
+    }
+    | Work::Sample(PointValue { set, value })) = &sweep.work
+    else {
         return None;
     };
     let machine = model.machine;
@@ -53,10 +104,10 @@ fn corner_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<
         .link
         .loading(misses * fitted.scattered_line);
 
-    let every = sweep.every as f64;
+    let every = sweep.every as f64 / sweep.layers.data_count() as f64;
     Some(Rate {
-        counted: Counted::Corners(value.set),
-        count: model.corners[value.set],
+        counted: Counted::Corners(*set),
+        count: model.corners[*set],
         each: (share * shared + serial) / every,
         lookup: Some(ListLookup {
             miss: share * fitted.far_position / every,
@@ -89,7 +140,7 @@ pub(super) fn computed_tables(program: &Program, fitted: &Fitted) -> Vec<Rate> {
         rates.push(Rate {
             counted: Counted::Layers(id),
             count: layers as f64,
-            each: planes * rows * row,
+            each: field.layers().data_count() as f64 * planes * rows * row,
             lookup: None,
         });
     }

@@ -82,7 +82,13 @@ impl<'a> Model<'a> {
         schedule: &'a Schedule,
         working_set: WorkingSet,
     ) -> Model<'a> {
-        let kernels = KernelModel::all(schedule, &step.layouts, step.machine, &mut step.bodies);
+        let kernels = KernelModel::all(
+            step.program,
+            schedule,
+            &step.layouts,
+            step.machine,
+            &mut step.bodies,
+        );
         let (ranked, ranked_share) = ranked_kernels(&kernels);
         let mut tables = Vec::new();
         let passes = schedule.passes.assumed_in_a_step;
@@ -92,7 +98,7 @@ impl<'a> Model<'a> {
         let traversal = if schedule.is_ordered() {
             TraversalModel::Wavefront(WavefrontModel::new(schedule, step.machine))
         } else {
-            TraversalModel::TimeTiled(SkewGrowth::of(schedule, step.program.precision))
+            TraversalModel::TimeTiled(SkewGrowth::of(schedule, schedule.precision))
         };
         let halo = Halos::of(schedule, 1).deepest();
         let axes = step.program.grid.has_axes();
@@ -111,7 +117,7 @@ impl<'a> Model<'a> {
             persists: schedule.lasting_sweeps(&step.hulls),
             corners: step.corners.clone(),
             tables,
-            pass_span: pass_span(schedule, axes, step.program.precision),
+            pass_span: pass_span(schedule, axes, schedule.precision),
             ring_buffers: ring_buffers(schedule),
             kernels,
             touched,
@@ -138,7 +144,7 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn element_size(&self) -> Bytes {
-        Bytes(self.program.precision.bytes() as f64)
+        Bytes(self.schedule.precision.bytes() as f64)
     }
 
     /// What one pass touches of a box of `points`.

@@ -7,12 +7,15 @@ use crate::flow::Flow;
 use crate::layout::{HeldPoints, Layout};
 use crate::machine::Machine;
 use crate::program::Program;
+use crate::region::Region;
 use crate::schedule::{Kernel, Schedule};
 
 /// The segment that has the most operations in a step. All rows are aligned for it.
 pub fn heaviest<'a>(schedules: &[&'a Schedule]) -> &'a Schedule {
     let operations = |schedule: &Schedule| {
-        let of = |kernel: &Kernel| kernel.region.volume() * kernel.body.steps.len() as f64;
+        let of = |kernel: &Kernel| {
+            kernel.region.volume() * (kernel.layers.data_count() * kernel.body.steps.len()) as f64
+        };
         schedule.kernels.iter().map(of).sum::<f64>() * schedule.passes.most_in_a_step
     };
     schedules
@@ -33,12 +36,15 @@ pub fn models<'a>(
     let mut corners = Vec::new();
     for set in &program.point_sets {
         let interpolation = set.interpolation;
-        hulls.push(interpolation.hull(&set.positions, &program.grid));
-        let cells = set
-            .positions
-            .iter()
-            .map(|&at| interpolation.cell(at, &program.grid));
-        corners.push(cells.map(|cell| cell.volume()).sum::<f64>());
+        let mut hull = Region::EMPTY;
+        let mut count = 0.0;
+        for &position in &set.positions {
+            let cell = interpolation.cell(position, &program.grid);
+            hull = hull.hull(&cell);
+            count += cell.volume();
+        }
+        hulls.push(hull);
+        corners.push(count);
     }
     let layouts = Layout::all(
         program,

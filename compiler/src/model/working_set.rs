@@ -46,8 +46,13 @@ pub(super) fn working_sets(
 /// A slot of `holder` in the units of the [`WorkingSet`] of `user`. A buffer on a finer grid counts for nothing: a coarse
 /// level finds what was last written in the cache, however much came before.
 fn weight(holder: &Schedule, slot: Slot, user: &Schedule) -> f64 {
-    let share = holder.ghosts_of(slot).span.volume() / user.grid.volume();
-    if share < 2.0 { share } else { 0.0 }
+    let class = holder.ghosts_of(slot);
+    let share = class.span.volume() / user.grid.volume();
+    if share < 2.0 {
+        share * class.weight(user.precision)
+    } else {
+        0.0
+    }
 }
 
 /// The slots over all axes that a segment reads, writes or renames.

@@ -111,14 +111,14 @@ pub fn most_parts<'a>(size: Point, schedules: impl IntoIterator<Item = &'a Sched
     most
 }
 
-/// The axes along which values pass within an ordered segment, to another index or to another place. Ranks exchange
-/// nothing while one runs.
+/// Its far axes, and those along which values pass within an ordered segment, to another index or to another place.
+/// Ranks exchange nothing while one runs.
 pub fn uncut_axes(schedule: &Schedule) -> [bool; AXES] {
     if !schedule.is_ordered() {
-        return [false; AXES];
+        return schedule.far_axes;
     }
     let coupling = schedule.coupling(0..schedule.sweeps.len());
-    let mut is_uncut = coupling.map(|distance| distance > 0);
+    let mut is_uncut = by_axis(|axis| coupling[axis] > 0 || schedule.far_axes[axis]);
     for access in schedule.sweeps.values().flat_map(|sweep| &sweep.accesses) {
         if schedule.buffers[access.slot].changes {
             for axis in Axis::all() {

@@ -19,7 +19,7 @@ pub struct SegmentScope<'a> {
 impl SegmentScope<'_> {
     /// The points of a cache line.
     pub fn line(&self) -> i64 {
-        line_points(self.model.program.precision)
+        line_points(self.model.schedule.precision)
     }
 
     /// The outermost axis that the grid has.

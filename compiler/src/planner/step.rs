@@ -5,6 +5,7 @@ use super::choice::Choice;
 use super::choices::{SegmentChoices, StepChoices};
 use super::notes::add_limits;
 use super::search::{Ranking, Search};
+use super::teams::suited_to;
 use crate::machine::Cycles;
 use crate::model::{Geometry, Model};
 use crate::plan::Request;
@@ -41,6 +42,9 @@ pub fn choose_among(
     };
     let mut rankings = Vec::new();
     for (segment, model) in models.iter().enumerate() {
+        for split in &mut choices[segment].splits {
+            *split = suited_to(model, *split);
+        }
         let is_light = shares_of_time[segment] < LIGHT;
         rankings.push(rank(request, model, &choices[segment], is_light));
     }
@@ -118,9 +122,9 @@ impl<'a> SplitCosts<'a> {
         let mut plan = choices.first_plan();
         let task = Geometry::untiled(&plan, model.schedule).task;
         let mut cycles = Vec::new();
-        for split in splits {
+        for &split in splits {
             // With plain code, and the time block that spares the most barriers.
-            split.apply(&mut plan);
+            suited_to(model, split).apply(&mut plan);
             let mut of_a_pass = Cycles::INFINITY;
             for time_block in choices.time_blocks() {
                 time_block.apply(&mut plan);
@@ -130,6 +134,11 @@ impl<'a> SplitCosts<'a> {
         }
         let sweeps = model.schedule.sweeps.values();
         let touched: f64 = sweeps.map(|sweep| sweep.region.volume()).sum();
+        let touched = if model.schedule.kind.is_direct() {
+            0.0
+        } else {
+            touched
+        };
         SplitCosts {
             splits,
             cycles,

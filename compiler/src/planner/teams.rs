@@ -2,14 +2,19 @@
 
 use super::asked::Asked;
 use super::choice::Choice;
+use crate::flow::SegmentKind;
 use crate::machine::{Cycles, line_points};
 use crate::model::{Model, exchange};
 use crate::plan::ranks::{factorings, most_parts, uncut_axes};
 use crate::region::{AXES, Axis, Point, X, by_axis};
+use std::collections::BTreeMap;
 
 const MAX_TASKS: i64 = 4096;
 /// Parts are even if making them all as long as the longest adds at most one point in this many.
 const EVEN_WITHIN: i64 = 50;
+
+/// With so many planes, rows or cache lines each, tasks are about equal.
+const AMPLE_FOR_A_TASK: i64 = 8;
 
 /// One grid for all segments, since a rank stores one box.
 pub fn rank_grid(
@@ -39,13 +44,8 @@ pub fn rank_grid(
         None => best_rank_grid(ranks, most, models),
     };
 
-    let uncut = names_of_uncut_axes(models);
-    if !uncut.is_empty() {
-        let axes = uncut.join(", ");
-        let note =
-            format!("ranks leave {axes} uncut: values pass that way within an `along` block");
-        notes.insert(0, note);
-    }
+    let uncut = notes_on_uncut_axes(models);
+    notes.splice(..0, uncut.iter().cloned());
     let idle = ranks - parts.iter().product::<i64>() as usize;
     if idle > 0 && asked.rank_grid != Some(parts) {
         let why = if is_interpreted {
@@ -60,18 +60,28 @@ pub fn rank_grid(
     Ok(parts)
 }
 
-/// The axes that some segment does not let ranks cut, in the declared order and in backticks.
-fn names_of_uncut_axes(models: &[Model]) -> Vec<String> {
+/// One for each reason why some segment does not let ranks cut an axis.
+fn notes_on_uncut_axes(models: &[Model]) -> Vec<String> {
     let grid = &models[0].program.grid;
-    let of_segments = models.iter().map(|model| uncut_axes(model.schedule));
-    let of_segments: Vec<_> = of_segments.collect();
-    let mut names = Vec::new();
+    let mut names_by_reason = BTreeMap::<&str, Vec<String>>::new();
     for &axis in &grid.axes {
-        if of_segments.iter().any(|is_uncut| is_uncut[axis]) {
-            names.push(format!("`{}`", grid.name(axis)));
-        }
+        let mut schedules = models.iter().map(|model| model.schedule);
+        let Some(schedule) = schedules.find(|schedule| uncut_axes(schedule)[axis]) else {
+            continue;
+        };
+        let reason = match schedule.kind {
+            _ if !schedule.far_axes[axis] => "values pass that way within an `along` block",
+            SegmentKind::Projection(axes) if axes[axis] => "a reduction runs that way",
+            _ => "a computed index may go any distance that way",
+        };
+        let names = names_by_reason.entry(reason).or_default();
+        names.push(format!("`{}`", grid.name(axis)));
     }
-    names
+    let mut notes = Vec::new();
+    for (reason, names) in names_by_reason {
+        notes.push(format!("ranks leave {} uncut: {reason}", names.join(", ")));
+    }
+    notes
 }
 
 /// Uses as many of the ranks as it can, with the cheapest exchanges. Ties leave the rows whole.
@@ -110,7 +120,8 @@ pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, 
     };
     // A thread has at least one plane, one row or one cache line.
     let mut most = part;
-    most[X] = (part[X] / line_points(model.program.precision)).max(1);
+    most[X] = (part[X] / line_points(model.schedule.precision)).max(1);
+
     if let Some(asked) = asked.split {
         let parts: Point = by_axis(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
         let tasks = parts.iter().product::<i64>();
@@ -141,6 +152,30 @@ pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, 
         }
     }
     Ok(splits)
+}
+
+/// What a split of the step comes to in one segment. All results of a projection lie at the first index of the axes
+/// that it reduces, so their parts go to the outermost of the longest others.
+pub fn suited_to(model: &Model, split: Choice) -> Choice {
+    let (SegmentKind::Projection(is_reduced), Choice::Split { mut parts, workers }) =
+        (model.schedule.kind, split)
+    else {
+        return split;
+    };
+    let mut most = model.schedule.grid.hi;
+    most[X] = (most[X] / line_points(model.schedule.precision)).max(1);
+    let tasks: i64 = parts.iter().product();
+    let kept = Axis::all().rev().filter(|&axis| !is_reduced[axis]);
+    let longest = kept.max_by_key(|&axis| most[axis].min(AMPLE_FOR_A_TASK * tasks));
+    let mut moved = 1;
+    for axis in Axis::all().filter(|&axis| is_reduced[axis]) {
+        moved *= std::mem::replace(&mut parts[axis], 1);
+    }
+    if let Some(axis) = longest {
+        parts[axis] = (parts[axis] * moved).min(most[axis]).max(parts[axis]);
+    }
+    let workers = workers.min(parts.iter().product::<i64>() as usize);
+    Choice::Split { parts, workers }
 }
 
 /// Of the splits that cut several axes for as many threads as the first, the one whose cuts have the least area.

@@ -57,6 +57,9 @@ fn limit(scope: SegmentScope, tasks: u64) -> Limit {
         let fitting = (scope.part[axis] as f64 / model.halo[axis]) as u64;
         limit.lower_to(fitting, "a halo can be no deeper than a rank's part");
     }
+    if model.schedule.kind.is_direct() {
+        limit.lower_to(1, "work off the grid has no tiles");
+    }
     // A run may have more steps than the program says, but a loop in a step has its passes.
     if let Some(in_a_row) = model.schedule.passes.in_a_row
         && !model.is_whole_step()

@@ -146,6 +146,15 @@ impl Field {
         self.axes() == [false; AXES]
     }
 
+    /// Where the terms of a projection from `region` go.
+    pub fn flattened(&self, mut region: Region) -> Region {
+        for axis in Axis::all().filter(|&axis| self.flat_axes[axis]) {
+            region.lo[axis] = 0;
+            region.hi[axis] = 1;
+        }
+        region
+    }
+
     /// All its layers, in one step.
     pub fn layers(&self) -> Layers {
         let data_axes = self

@@ -38,6 +38,16 @@ impl Denormals {
         }
     }
 
+    /// An operand whose magnitude is below this counts as 0.
+    #[inline]
+    pub fn least_operand<T: Real>(self) -> T {
+        if self == Denormals::Kept {
+            T::default()
+        } else {
+            T::LEAST
+        }
+    }
+
     /// As [`Op::apply_to`].
     pub fn apply_to<T: Real>(self, op: Op, out: &mut [T], operands: [&[T]; MAX_OPERANDS]) {
         // Nearly always no value is tiny, and this is the result.

@@ -6,6 +6,7 @@ use half::{bf16, f16};
 
 use super::real::{Precision, Real};
 
+/// In their order, each of the last two holds all values of those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ElementType {
     U8,

@@ -54,8 +54,16 @@ impl<'a, T: Real> LookupBatch<'a, T> {
     /// The clamped steps of one point of the batch, or `None` if the axis has none.
     #[inline]
     fn steps(&self, axis: usize, number: usize) -> Option<u32> {
-        let value = *self.steps[axis].get(number)?;
+        let value = *self.steps.get(axis)?.get(number)?;
         Some(self.lookup.steps(axis, value))
+    }
+
+    /// The clamped steps of each point, on an axis that has steps.
+    #[inline]
+    pub fn all_steps(&self, axis: usize) -> impl Iterator<Item = u32> {
+        self.steps[axis]
+            .iter()
+            .map(move |&value| self.lookup.steps(axis, value))
     }
 
     /// The point of the grid that is read for the one with this number, which lies `at` a point.

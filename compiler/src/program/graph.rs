@@ -170,6 +170,15 @@ impl Node {
     }
 }
 
+/// What a `Scatter` adds, and where.
+pub struct Deposit {
+    /// What its target holds before.
+    pub version: Version,
+    pub lookup: Lookup,
+    /// The term, and then the steps of the lookup.
+    pub values: Vec<NodeId>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
@@ -208,6 +217,26 @@ impl Graph {
 
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// The parts of a `Scatter`'s value. `None` if the node is no such value.
+    pub fn deposit(&self, root: NodeId) -> Option<Deposit> {
+        let Node::Apply(Op::Deposit, [place, term, ..]) = self[root] else {
+            return None;
+        };
+        let Node::Lookup(lookup, [read, ..]) = self[place] else {
+            return None;
+        };
+        let Node::Leaf(Leaf::Read(version)) = self[read] else {
+            return None;
+        };
+        let mut values = vec![term];
+        values.extend(self[place].computed_operands());
+        Some(Deposit {
+            version,
+            lookup,
+            values,
+        })
     }
 
     /// `root` and all that it is computed from, operands first.

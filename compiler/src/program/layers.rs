@@ -112,6 +112,17 @@ impl Layers {
         }
     }
 
+    /// Those of its layers that have these indices, on the axes that `index` has.
+    pub fn agreeing_with(mut self, index: &DataIndex) -> Layers {
+        for range in &mut self.ranges[..usize::from(self.count)] {
+            if let Some(along) = index.along(range.axis) {
+                range.start = along;
+                range.end = along + 1;
+            }
+        }
+        self
+    }
+
     /// Whether it has neither a data axis nor a point set.
     pub fn is_single(&self) -> bool {
         self.count == 0 && self.points.is_none()
@@ -121,6 +132,11 @@ impl Layers {
     pub fn is_whole(&self) -> bool {
         let mut ranges = self.ranges().iter();
         ranges.all(|&range| range == DataRange::whole(range.axis))
+    }
+
+    /// The uniforms that tell a kernel its layer: an index for each data axis, and then any point's index and their count.
+    pub fn uniform_count(&self) -> usize {
+        self.ranges().len() + if self.points.is_some() { 2 } else { 0 }
     }
 
     /// Its layers along the data axes. Each has all the points of its set, if there is one.
@@ -150,10 +166,39 @@ impl Layers {
         number
     }
 
+    /// Every layer in C order, given the points of its set if it has one.
+    pub fn indices(self, points: usize) -> impl Iterator<Item = DataIndex> {
+        let count = if self.points.is_some() { points } else { 1 };
+        (0..self.data_count() * count).map(move |number| {
+            let index = number % count;
+            DataIndex {
+                point: self.points.map(|_| SetPoint { index, count }),
+                ..self.nth(number / count)
+            }
+        })
+    }
+
+    /// The inverse of [`Layers::indices`].
+    #[inline]
+    pub fn number_with_point(&self, index: &DataIndex) -> usize {
+        match self.points.and(index.point) {
+            Some(point) => self.number_of(index) * point.count + point.index,
+            None => self.number_of(index),
+        }
+    }
+
     /// In C order.
     pub fn data_indices(self) -> impl Iterator<Item = DataIndex> {
         (0..self.data_count()).map(move |number| self.nth(number))
     }
+}
+
+/// One point of a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SetPoint {
+    pub index: usize,
+    /// Of all its points in this run.
+    pub count: usize,
 }
 
 /// An index on each of some data axes.
@@ -161,9 +206,29 @@ impl Layers {
 pub struct DataIndex {
     axes: [Option<DataAxis>; MAX_DATA_AXES],
     indices: [u32; MAX_DATA_AXES],
+    /// Only [`Layers::indices`] gives one.
+    pub point: Option<SetPoint>,
 }
 
 impl DataIndex {
+    /// On no axis.
+    pub const NONE: DataIndex = DataIndex {
+        axes: [None; MAX_DATA_AXES],
+        indices: [0; MAX_DATA_AXES],
+        point: None,
+    };
+
+    /// Further along one of its axes.
+    #[inline]
+    pub fn moved(mut self, axis: DataAxis, by: u32) -> DataIndex {
+        for (other, index) in self.axes.iter().zip(&mut self.indices) {
+            if *other == Some(axis) {
+                *index += by;
+            }
+        }
+        self
+    }
+
     #[inline]
     pub fn along(&self, axis: DataAxis) -> Option<u32> {
         let position = self.axes.iter().position(|&other| other == Some(axis))?;

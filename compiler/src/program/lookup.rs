@@ -9,6 +9,9 @@
 //! | `u[x + d]`, with `d` from -2 to 2 | `x - 2` | `d + 2`, below 5. It may reach ghost cells |
 //! | `f[k = i]` | `k = 0` | `i`, below `nk` |
 //!
+//! An interpolation is written `Select(Or(c, Bits(0)), exact, smooth)`. A gradient knows that form, and takes the
+//! derivative of `smooth` even at a whole index.
+//!
 //! Steps are clamped to their range, and NaN counts as 0. So a lookup stays on its field whatever it is given.
 
 use super::layers::MAX_FIELD_DATA_AXES;
@@ -35,6 +38,11 @@ impl Lookup {
     pub fn stepped_axes(&self) -> impl Iterator<Item = usize> + use<> {
         let counts = self.counts;
         (0..LOOKUP_AXES).filter(move |&axis| counts[axis] > 0)
+    }
+
+    /// Whether it may read another index of a grid's axis than that of the point being computed.
+    pub fn moves_along(&self, axis: Axis) -> bool {
+        self.is_fixed[axis] || self.first[axis] != 0 || self.counts[axis] > 1
     }
 
     /// Where it reads if all steps are 0.

@@ -4,6 +4,7 @@
 //! number's is the `Leaf::Result` of the statement that gave it. Both mean what that statement gave when it last ran,
 //! and are used only after it in its own block, or in blocks inside that.
 
+use super::declaration::Field;
 use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::NodeId;
@@ -230,6 +231,20 @@ impl Operation {
 
     pub fn is_off_grid(&self) -> bool {
         self.layers().is_off_grid
+    }
+
+    /// Whether a kernel computes its value. Any other is evaluated as a formula.
+    pub fn has_kernel(&self) -> bool {
+        let is_on_a_box = matches!(
+            self,
+            Operation::Assign { .. } | Operation::Reduce { .. } | Operation::Project { .. }
+        );
+        is_on_a_box && !self.is_off_grid()
+    }
+
+    /// Whether it assigns every point of `target`.
+    pub fn assigns_all_of(&self, target: &Field) -> bool {
+        matches!(self, Operation::Assign { region, layers, .. } if *region == target.span && layers.is_whole())
     }
 
     /// Whether its target keeps nothing of what it held before.

@@ -5,15 +5,18 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 
+use super::StartKind;
 use super::boundary::Boundary;
 use super::declaration::{Dimension, Field, Interpolation};
 use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::{Graph, Leaf, Node, NodeId};
 use super::handles::ScalarId;
+use super::layers::Layers;
 use super::offsets::{Offset, Offsets, Scale};
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
+use crate::region::{AXES, Axis, Region};
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,6 +55,9 @@ impl Program {
         let sized = |&axis| format!("{} = {}", grid.name(axis), grid.size[axis]);
         writeln!(f, "precision {}", self.precision)?;
         writeln!(f, "grid {}", joined(grid.axes.iter().map(sized)))?;
+        for name in &self.data_axis_names {
+            writeln!(f, "axis {name}")?;
+        }
         for set in &self.point_sets {
             let weights = match set.interpolation {
                 Interpolation::Linear => "",
@@ -62,7 +68,23 @@ impl Program {
         }
         for field in &self.fields {
             let start = self.formula_text(&field.start);
-            write!(f, "field {} = {start}", self.field_text(field))?;
+            write!(f, "field {} = ", self.field_text(field))?;
+            match &field.start_kind {
+                StartKind::Plain => write!(f, "{start}")?,
+                StartKind::Reduced {
+                    reduction,
+                    region,
+                    layers,
+                    divisor,
+                } => {
+                    let terms = self.domain_text(*region, layers);
+                    write!(f, "{reduction:?} {terms} of {start}, over {divisor}")?;
+                }
+                StartKind::Sampled { set, .. } => {
+                    write!(f, "{start} at {}", self.point_sets[*set].name)?
+                }
+                StartKind::Listed(values) => write!(f, "{values:?}")?,
+            }
             if let Some(region) = field.start_region {
                 write!(f, " on {region}")?;
             }
@@ -73,8 +95,8 @@ impl Program {
         }
         for scalar in &self.scalars {
             write!(f, "scalar {} = ", scalar.name)?;
-            if let Some((reduction, region, _)) = scalar.reduced {
-                write!(f, "{reduction:?} on {region} of ")?;
+            if let Some((reduction, region, layers)) = scalar.reduced {
+                write!(f, "{reduction:?} {} of ", self.domain_text(region, &layers))?;
             }
             writeln!(f, "{}", self.formula_text(&scalar.start))?;
         }
@@ -93,7 +115,12 @@ impl Program {
                 depth -= 1;
             }
             let text = self.statement_text(index, statement);
-            writeln!(f, "{}s{index}: {text}", "  ".repeat(depth))?;
+            let wide = if self.wide_statements.contains(&index) {
+                ", in f64"
+            } else {
+                ""
+            };
+            writeln!(f, "{}s{index}: {text}{wide}", "  ".repeat(depth))?;
             if statement.opens_a_block() {
                 depth += 1;
             }
@@ -122,7 +149,22 @@ impl Program {
 
     fn node_text(&self, node: Node, name: impl Fn(NodeId) -> String) -> String {
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Lookup(lookup, [read, ..]) => {
+                let steps = lookup.stepped_axes().zip(node.computed_operands());
+                let steps = steps.map(|(position, &steps)| {
+                    let axis = match Axis::ALL.get(position) {
+                        Some(&axis) => self.grid.name(axis).to_owned(),
+                        None => format!("data axis {}", position - AXES),
+                    };
+                    format!("{} < {} along {axis}", name(steps), lookup.counts[position])
+                });
+                format!(
+                    "{}{} on by {}",
+                    name(read),
+                    self.offsets_text(lookup.least()),
+                    joined(steps)
+                )
+            }
             Node::Leaf(leaf) => self.leaf_text(leaf),
             Node::Apply(op, _) => format!(
                 "{op:?}({})",
@@ -139,6 +181,8 @@ impl Program {
             Leaf::Bits(bits) => format!("{bits:#x}"),
             Leaf::Time => "t".into(),
             Leaf::Coordinate(axis) => self.grid.name(axis).into(),
+            Leaf::DataCoordinate(axis) => self.data_axis_name(axis).into(),
+            Leaf::Collected(statement) => format!("all of s{statement}"),
             Leaf::Random(seed) => format!("random({})", f64::from_bits(seed)),
             Leaf::Read(version) => format!("{}.{version}", self.field(self.field_of(version)).name),
             Leaf::Uniform(node) => format!("u{node}"),
@@ -206,7 +250,7 @@ impl Program {
             span => format!("{} = {span:?}", self.grid.name(axis)),
         };
         let dimension = |dimension: &Dimension| match *dimension {
-            Dimension::Data(_) => todo!("FIELDS"),
+            Dimension::Data(axis) => format!("{} = {}", self.data_axis_name(axis), axis.size),
             Dimension::Axis(axis) if field.boundary[axis] == Boundary::NONE => sized(axis),
             Dimension::Axis(axis) => {
                 let [low, high] = [field.boundary[axis].low, field.boundary[axis].high]
@@ -216,11 +260,37 @@ impl Program {
             Dimension::Time => "t".into(),
             Dimension::Points(set) => self.point_sets[set].name.clone(),
         };
-        format!(
-            "{}[{}]",
-            field.name,
-            joined(field.dimensions.iter().map(dimension))
-        )
+        let axes = joined(field.dimensions.iter().map(dimension));
+        if field.element == self.precision.into() {
+            format!("{}[{axes}]", field.name)
+        } else {
+            format!("{}[{axes}]: {}", field.name, field.element)
+        }
+    }
+
+    /// As in ` in [k = 0..3, p]`. Empty for a single layer.
+    pub fn layers_text(&self, layers: &Layers) -> String {
+        if layers.is_single() {
+            return String::new();
+        }
+        let ranges = layers.ranges().iter();
+        let data = ranges.map(|range| {
+            format!(
+                "{} = {:?}",
+                self.data_axis_name(range.axis),
+                range.indices()
+            )
+        });
+        let points = layers.points.map(|set| self.point_sets[set].name.clone());
+        format!(" in [{}]", joined(data.chain(points)))
+    }
+
+    fn domain_text(&self, region: Region, layers: &Layers) -> String {
+        if layers.is_off_grid {
+            format!("off the grid{}", self.layers_text(layers))
+        } else {
+            format!("on {region}{}", self.layers_text(layers))
+        }
     }
 
     fn scalar_name(&self, scalar: ScalarId) -> String {
@@ -237,25 +307,49 @@ impl Program {
 
     fn operation_text(&self, index: usize, operation: Operation) -> String {
         let value = operation.value().0;
+        let domain = self.domain_text(operation.covered(), &operation.layers());
+        let layers = self.layers_text(&operation.layers());
         match operation {
-            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-            Operation::Assign { region, fresh, .. } => {
+            Operation::Project {
+                reduction,
+                divisor,
+                every,
+                ..
+            } => {
+                let target = self.version_text(index);
+                format!(
+                    "{target} = {reduction:?} of n{value} {domain}, over {divisor}, every {every}"
+                )
+            }
+            Operation::Scatter { .. } => {
+                format!("{} scatters n{value} {domain}", self.version_text(index))
+            }
+            Operation::Assign { fresh, .. } => {
                 let rest = if fresh { ", and 0 elsewhere" } else { "" };
-                format!("{} = n{value} on {region}{rest}", self.version_text(index))
+                format!("{} = n{value} {domain}{rest}", self.version_text(index))
             }
             Operation::Inject { set, .. } => {
                 let points = &self.point_sets[set].name;
-                format!("{} adds n{value} at {points}", self.version_text(index))
+                format!(
+                    "{} adds n{value} at {points}{layers}",
+                    self.version_text(index)
+                )
             }
             Operation::Sample { set, every, .. } => {
-                format!("n{value} at {} every {every}", self.point_sets[set].name)
+                format!(
+                    "n{value} at {}{layers} every {every}",
+                    self.point_sets[set].name
+                )
             }
             Operation::Reduce {
                 reduction,
-                region,
+                kept,
                 every,
                 ..
-            } => format!("{reduction:?} of n{value} on {region} every {every}"),
+            } => format!(
+                "{reduction:?}{} of n{value} {domain} every {every}",
+                self.layers_text(&kept)
+            ),
         }
     }
 

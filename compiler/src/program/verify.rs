@@ -3,6 +3,7 @@
 //! - Blocks are balanced, and `Leave` stands in a loop.
 //! - A version or a result is used only after its statement, and within that statement's block.
 //! - Regions are on their targets, and every read from them is possible.
+//! - An operation has the data axes and the point set of all that it reads at the present layer.
 //! - Each kind of expression has only its own kinds of leaves.
 
 use cranelift_entity::EntityRef;
@@ -14,7 +15,9 @@ use super::graph::{Leaf, Node, NodeId, Version};
 use super::handles::PointSetId;
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
+use super::{DataRange, Layers, Lookup, Reduction, StartKind};
 use crate::program::Mode;
+use crate::region::AXES;
 use crate::region::{Axis, Region};
 use crate::verifier::{Verdict, ensure};
 
@@ -60,6 +63,10 @@ impl Program {
             let range = span.along(axis);
             let may_differ = field.axes()[axis] && range.start >= 0 && !range.is_empty();
             ensure!(
+                !field.flat_axes[axis] || range == (0..1),
+                "{name} is not flat on {span}"
+            );
+            ensure!(
                 range == (0..self.grid.size[axis]) || may_differ,
                 "{name} has the span {span}"
             );
@@ -98,7 +105,13 @@ impl Program {
                         "{} starts on {region}",
                         field.name
                     );
-                    self.verify_start(&field.start, region, Some(field), &started)
+                    let region = match field.start_kind {
+                        StartKind::Reduced { region, .. }
+                        | StartKind::Sampled { within: region, .. } => region,
+                        StartKind::Plain | StartKind::Listed(_) => region,
+                    };
+                    let of = Some(field).filter(|field| field.start_kind == StartKind::Plain);
+                    self.verify_start(&field.start, region, of, &started)
                         .map_err(|violation| named(&field.name, violation))?;
                     started.fields[id] = true;
                 }
@@ -121,7 +134,7 @@ impl Program {
         Ok(())
     }
 
-    /// The start value `of` a field, or else of a scalar. A field over `t` is computed after all the others.
+    /// The start value `of` a field, or else a scalar's or the terms of a hidden field. A field over `t` is computed after all the others.
     fn verify_start(
         &self,
         formula: &Formula,
@@ -130,28 +143,29 @@ impl Program {
         started: &Started,
     ) -> Verdict {
         let is_over_time = of.is_some_and(|field| field.has(Dimension::Time));
-        for leaf in formula.leaves() {
-            let is_known = if let Some((version, offsets)) = formula.read(leaf) {
-                let id = version.start_field();
-                let read = &self.fields[id];
-                verify_read(read, &offsets.reach(&region))?;
-                if is_over_time {
-                    let is_computed = started.fields[id] || !read.has(Dimension::Time);
-                    is_computed && !self.is_assigned(id)
-                } else {
-                    started.fields[id]
-                }
+        for (version, offsets) in formula.reads() {
+            let id = version.start_field();
+            let read = &self.fields[id];
+            verify_read(read, &offsets.reach(&region))?;
+            let is_known = if is_over_time {
+                let is_computed = started.fields[id] || !read.has(Dimension::Time);
+                is_computed && !self.is_assigned(id)
             } else {
-                match leaf {
-                    Leaf::Scalar(scalar) => is_over_time || started.scalars[scalar],
-                    Leaf::Coordinate(axis) => {
-                        of.is_none_or(|field| field.has(Dimension::Axis(axis)))
-                    }
-                    Leaf::Time => is_over_time,
-                    Leaf::PointIndex => of.is_some_and(|field| field.point_set().is_some()),
-                    Leaf::Uniform(_) | Leaf::Result(_) | Leaf::Record(_) => false,
-                    _ => true,
+                started.fields[id]
+            };
+            ensure!(is_known, "it reads {} too soon", read.name);
+        }
+        for leaf in formula.leaves() {
+            let is_known = match leaf {
+                Leaf::Scalar(scalar) => is_over_time || started.scalars[scalar],
+                Leaf::Coordinate(axis) => of.is_none_or(|field| field.has(Dimension::Axis(axis))),
+                Leaf::DataCoordinate(axis) => {
+                    of.is_none_or(|field| field.has(Dimension::Data(axis)))
                 }
+                Leaf::Time => is_over_time,
+                Leaf::PointIndex => of.is_none_or(|field| field.point_set().is_some()),
+                Leaf::Uniform(_) | Leaf::Result(_) | Leaf::Collected(_) | Leaf::Record(_) => false,
+                _ => true,
             };
             ensure!(is_known, "it has {leaf:?}");
         }
@@ -282,28 +296,41 @@ impl StepVerifier<'_> {
 
     fn record(&self, record: &Record) -> Verdict {
         for leaf in record.value.leaves() {
-            let numbers_its_points = leaf == Leaf::PointIndex && record.set.is_some();
-            if !numbers_its_points {
-                self.uniform(leaf, record.every, record.set)?;
+            match leaf {
+                Leaf::PointIndex => ensure!(record.set.is_some(), "it has no points"),
+                Leaf::DataCoordinate(axis) => {
+                    ensure!(record.data.range(axis).is_some(), "it has {leaf:?}")
+                }
+                _ => self.uniform(leaf, record.every, Some(record))?,
             }
         }
         Ok(())
     }
 
-    /// A leaf of something that is computed in every step that is a multiple of `every`, perhaps at a point set.
-    fn uniform(&self, leaf: Leaf, every: u64, at: Option<PointSetId>) -> Verdict {
+    /// A leaf of something that is computed in every step that is a multiple of `every`. Only a record takes arrays.
+    fn uniform(&self, leaf: Leaf, every: u64, record: Option<&Record>) -> Verdict {
         let Leaf::Result(used) = leaf else {
             ensure!(is_constant_or_time(leaf), "it has {leaf:?}");
             return Ok(());
         };
         ensure!(self.is_visible(used as usize), "s{used} may not have run");
+        let array = self.program.result_layers(used as usize);
+        let suits_the_record = record.is_some_and(|record| {
+            let has_range = |range: &DataRange| {
+                let taken = record.data.range(range.axis);
+                taken.is_some_and(|taken| range.start <= taken.start && taken.end <= range.end)
+            };
+            let has_points =
+                array.points.is_none() || record.set.is_none() || array.points == record.set;
+            has_points && array.ranges().iter().all(has_range)
+        });
         let is_ready = match self.program.statements[used as usize] {
             Statement::OnGrid(Operation::Reduce { every: period, .. }) => {
-                every.is_multiple_of(period)
+                (array.is_single() || suits_the_record) && every.is_multiple_of(period)
             }
-            Statement::OnGrid(Operation::Sample {
-                set, every: period, ..
-            }) => at.is_none_or(|at| at == set) && every.is_multiple_of(period),
+            Statement::OnGrid(Operation::Sample { every: period, .. }) => {
+                (record.is_none() || suits_the_record) && every.is_multiple_of(period)
+            }
             Statement::Get { .. } | Statement::Set { .. } | Statement::Loop { .. } => true,
             Statement::Tape(Tape::Recall { .. }) => true,
             _ => false,
@@ -315,13 +342,69 @@ impl StepVerifier<'_> {
     fn operation(&self, operation: Operation) -> Verdict {
         let program = self.program;
         let region = operation.covered();
-        let whole = match operation.target() {
-            Some(field) => program.field(field).span,
-            None => Region::of_size(region.hi),
+        let layers = operation.layers();
+        let is_on_its_target = match operation {
+            Operation::Assign { field, .. } | Operation::Inject { field, .. } => {
+                let target = program.field(field);
+                let has_its_layers = Layers::whole(layers.axes())
+                    == Layers::whole(target.layers().axes())
+                    && (layers.is_off_grid, layers.points)
+                        == (target.is_off_grid(), target.point_set());
+                has_its_layers && target.span.contains(&region)
+            }
+            Operation::Project { field, .. } => {
+                let target = program.field(field);
+                let has_its_axes = target
+                    .layers()
+                    .axes()
+                    .all(|axis| layers.range(axis).is_some());
+                let is_on_the_grid = !layers.is_off_grid && !target.is_off_grid();
+                has_its_axes && is_on_the_grid && target.span.contains(&target.flattened(region))
+            }
+            Operation::Scatter { .. } => true,
+            Operation::Sample { .. } | Operation::Reduce { .. } => {
+                Region::of_size(region.hi).contains(&region)
+            }
         };
         ensure!(
-            !region.is_empty() && whole.contains(&region) && operation.every() >= 1,
-            "it runs on {region}"
+            !region.is_empty() && is_on_its_target && operation.every() >= 1,
+            "it runs on {region}{}",
+            program.layers_text(&layers)
+        );
+        let reduces = matches!(
+            operation,
+            Operation::Reduce { .. } | Operation::Project { .. } | Operation::Scatter { .. }
+        );
+        ensure!(
+            reduces || layers.is_off_grid || layers.points.is_none(),
+            "it has points on the grid"
+        );
+        if let Operation::Reduce { kept, .. } = operation {
+            let has_its_ranges = kept
+                .ranges()
+                .iter()
+                .all(|range| layers.range(range.axis) == Some(*range));
+            ensure!(
+                has_its_ranges && (kept.points.is_none() || kept.points == layers.points),
+                "it keeps what it lacks"
+            );
+        }
+        if let Operation::Scatter { field, value, .. } = operation {
+            let deposit = program.graph.deposit(value);
+            let is_in_its_target =
+                deposit.is_some_and(|deposit| program.field_of(deposit.version) == field);
+            ensure!(is_in_its_target, "it deposits nothing in its target");
+        }
+        let is_check = matches!(
+            operation,
+            Operation::Reduce {
+                reduction: Reduction::FirstNonzero,
+                ..
+            } | Operation::Sample { is_check: true, .. }
+        );
+        ensure!(
+            is_check == program.index_checks.contains_key(&self.is_visible.len()),
+            "the checks are listed wrongly"
         );
         if let Some(field) = operation.target()
             && program.field(field).is_table
@@ -339,10 +422,12 @@ impl StepVerifier<'_> {
         let Program {
             graph, timeline, ..
         } = self.program;
+        let layers = operation.layers();
         let points = match operation {
-            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-            Operation::Inject { set, .. } | Operation::Sample { set, .. } => Some(set),
-            Operation::Assign { .. } | Operation::Reduce { .. } => None,
+            Operation::Inject { set, .. } | Operation::Sample { set, .. } => {
+                Some(self.program.root_set(set))
+            }
+            _ => layers.points,
         };
         let mut seen = FxHashSet::default();
         let mut unvisited = vec![(operation.value(), operation.covered())];
@@ -357,12 +442,49 @@ impl StepVerifier<'_> {
                 Node::Shift(operand, offsets) => {
                     let is_read = matches!(graph[operand], Node::Leaf(Leaf::Read(_)));
                     ensure!(
-                        points.is_none() || is_read,
-                        "at points, only reads are shifted"
+                        operation.has_kernel() || is_read,
+                        "outside a kernel, only reads are shifted"
                     );
                     unvisited.push((operand, offsets.reach(&region)));
                 }
-                Node::Leaf(Leaf::Read(version)) => self.read(version, &region, points)?,
+                Node::Leaf(Leaf::Read(version)) => {
+                    let field = self.field_read(version, points)?;
+                    let has_its_axes = field
+                        .layers()
+                        .axes()
+                        .all(|axis| layers.range(axis).is_some());
+                    ensure!(
+                        has_its_axes && (field.is_off_grid() || !layers.is_off_grid),
+                        "{} has more axes than its reader",
+                        field.name
+                    );
+                    verify_read(field, &region)?;
+                }
+                node @ Node::Lookup(lookup, [read, ..]) => {
+                    let Node::Leaf(Leaf::Read(version)) = graph[read] else {
+                        return Err("a lookup names no read".into());
+                    };
+                    verify_lookup(self.field_read(version, points)?, lookup, &region, &layers)?;
+                    unvisited.extend(
+                        node.computed_operands()
+                            .iter()
+                            .map(|&steps| (steps, region)),
+                    );
+                }
+                Node::Leaf(Leaf::DataCoordinate(axis)) => {
+                    ensure!(layers.range(axis).is_some(), "it lacks a data axis")
+                }
+                Node::Leaf(Leaf::Coordinate(_) | Leaf::Index(_)) => {
+                    ensure!(!layers.is_off_grid, "it has a coordinate off the grid")
+                }
+                Node::Leaf(Leaf::Collected(statement)) => {
+                    let is_its_array = self.is_visible(statement as usize)
+                        && self.program.result_layers(statement as usize) == layers;
+                    ensure!(
+                        is_its_array && id == operation.value(),
+                        "it cannot collect s{statement}"
+                    );
+                }
                 Node::Leaf(Leaf::PointIndex) if points.is_some() => {}
                 Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
                 Node::Leaf(
@@ -383,8 +505,8 @@ impl StepVerifier<'_> {
         Ok(())
     }
 
-    /// A read on `region`, by an operation that may be at a set of `points`.
-    fn read(&self, version: Version, region: &Region, points: Option<PointSetId>) -> Verdict {
+    /// The field of a version that is read by an operation, which may be at a set of `points`.
+    fn field_read(&self, version: Version, points: Option<PointSetId>) -> Result<&Field, String> {
         let program = self.program;
         if let Some(maker) = program.maker_of(version) {
             let is_made = self.is_visible(maker) && program.statements[maker].versioned().is_some();
@@ -394,6 +516,36 @@ impl StepVerifier<'_> {
         if let Some(set) = field.point_set() {
             ensure!(points == Some(set), "{} is read off its points", field.name);
         }
-        verify_read(field, region)
+        Ok(field)
     }
+}
+
+/// Of a lookup by an operation on `region` and `layers`.
+fn verify_lookup(field: &Field, lookup: Lookup, region: &Region, layers: &Layers) -> Verdict {
+    let name = &field.name;
+    let reach = lookup
+        .least()
+        .reach(region)
+        .hull(&lookup.greatest().reach(region));
+    verify_read(field, &reach)?;
+    for axis in Axis::all() {
+        let is_on_the_span =
+            field.span.lo[axis] <= reach.lo[axis] && reach.hi[axis] <= field.span.hi[axis];
+        let is_possible = if !field.axes()[axis] {
+            lookup.counts[axis] == 0
+        } else {
+            !layers.is_off_grid || lookup.is_fixed[axis] && is_on_the_span
+        };
+        ensure!(is_possible, "{name} is looked up on {reach}");
+    }
+    let mut data_axes = field.layers().axes().collect::<Vec<_>>().into_iter();
+    for &count in &lookup.counts[AXES..] {
+        let is_possible = match data_axes.next() {
+            Some(axis) if count == 0 => layers.range(axis).is_some(),
+            Some(axis) => count == axis.size,
+            None => count == 0,
+        };
+        ensure!(is_possible, "{name} is looked up off its data axes");
+    }
+    Ok(())
 }

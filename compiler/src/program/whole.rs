@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 
+use super::declaration::StartKind;
 use super::declaration::{Declared, Field, FieldList, Grid, PointSet, Record, Scalar, Until};
 use super::graph::{Graph, Leaf, Node, Version};
 use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
-use super::layers::Layers;
+use super::layers::{DataAxis, Layers};
 use super::lookup::IndexSite;
 use super::origins::Origins;
 use super::real::Precision;
@@ -75,6 +76,10 @@ impl Program {
         } else {
             self.precision
         }
+    }
+
+    pub fn data_axis_name(&self, axis: DataAxis) -> &str {
+        &self.data_axis_names[axis.number as usize]
     }
 
     /// The declared set whose points those of `set` follow, which is usually itself.
@@ -160,9 +165,18 @@ impl Program {
             .scalars
             .iter()
             .filter_map(|scalar| Some(scalar.reduced?.1));
+        let of_start_values =
+            self.fields
+                .iter()
+                .filter_map(|field| match field.start_kind {
+                    StartKind::Reduced { region, .. }
+                    | StartKind::Sampled { within: region, .. } => Some(region),
+                    StartKind::Plain | StartKind::Listed(_) => None,
+                });
         let covered = self.operations().map(|(_, operation)| operation.covered());
         fields
             .chain(reduced)
+            .chain(of_start_values)
             .chain(covered)
             .chain([self.grid.region()])
     }

@@ -25,6 +25,9 @@ pub use ir::edges::Edges;
 pub use ir::ghosts::{ClassId, Ghosts};
 pub use ir::handles::{Slot, SweepId};
 pub use ir::ring_buffers::{Feed, Producer, RingBuffer, around};
-pub use ir::sweeps::{BetweenRecords, Block, Buffer, Kernel, PointValue, Schedule, Sweep, Work};
+pub use ir::sweeps::{
+    BetweenRecords, Block, Buffer, Evaluation, FormulaValue, Kernel, Outcome, PointValue,
+    Projection, Schedule, Sweep, Work,
+};
 pub use policy::{OperationCosts, Policy, Strategy};
 pub use scheduler::{Candidate, candidates, schedule};

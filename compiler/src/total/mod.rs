@@ -1,10 +1,11 @@
 //! A reduction in progress. Totals of any parts of the terms can be merged, in any order, and give the same bits.
 
+pub mod columns;
 pub mod sum;
 #[cfg(test)]
 mod tests;
 
-use crate::program::{Denormals, Function, Real, Reduction};
+use crate::program::{Denormals, Function, Precision, Real, Reduction};
 use crate::region::{AXES, Point, by_axis};
 use sum::Sum;
 
@@ -43,23 +44,18 @@ impl Total {
 
     /// Not for `FirstNonzero`, which needs the points of its terms.
     pub fn add_all<T: Real>(&mut self, terms: &[T]) {
-        match self {
-            Total::First(_) => unreachable!("a check takes its terms one by one"),
-            Total::Sum(sum) => sum.add_all(terms),
-            Total::Extreme(Function::Min, least) => *least = extreme(*least, terms, |a, b| a < b),
-            Total::Extreme(_, most) => *most = extreme(*most, terms, |a, b| a > b),
-        }
+        self.add_computed(terms, Denormals::Kept);
     }
 
-    /// Takes the terms as a kernel does.
+    /// Takes the terms as a kernel does. It is inlined, so that a caller can have it compiled for wide vectors.
+    #[inline(always)]
     pub fn add_computed<T: Real>(&mut self, terms: &[T], denormals: Denormals) {
-        const BATCH: usize = 64;
-        for batch in terms.chunks(BATCH) {
-            let mut taken = [T::default(); BATCH];
-            for (taken, &term) in taken.iter_mut().zip(batch) {
-                *taken = denormals.operand(term);
-            }
-            self.add_all(&taken[..batch.len()]);
+        let least = denormals.least_operand();
+        match self {
+            Total::Sum(sum) => sum.add_from(terms, least),
+            Total::Extreme(Function::Min, value) => *value = extreme(*value, terms, least, -1.0),
+            Total::Extreme(_, value) => *value = extreme(*value, terms, least, 1.0),
+            Total::First(_) => unreachable!("a check takes its terms one by one"),
         }
     }
 
@@ -79,6 +75,25 @@ impl Total {
             Total::Sum(sum) => sum.value(),
             Total::Extreme(_, value) => value + 0.0,
             Total::First(first) => first.map_or(0.0, |(_, term)| term),
+        }
+    }
+
+    /// The same for a result that will be rounded to this precision, so that it is rounded only once.
+    #[inline]
+    pub fn value_for(&self, precision: Precision) -> f64 {
+        match (self, precision) {
+            (Total::Sum(sum), Precision::F32) => sum.value_rounded_to_odd(),
+            _ => self.value(),
+        }
+    }
+
+    /// The value over a divisor, for a result that will be rounded to this precision.
+    #[inline]
+    pub fn quotient(&self, divisor: u64, precision: Precision) -> f64 {
+        if divisor == 1 {
+            self.value_for(precision)
+        } else {
+            self.value() / divisor as f64
         }
     }
 
@@ -108,22 +123,34 @@ impl Total {
     }
 }
 
-/// The term that beats all others, or NaN if any is. It keeps several independent lanes, so that the loop is
-/// vectorised.
-fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) -> f64 {
-    const LANES: usize = 8;
-    let better = |best: f64, term: f64| {
-        if beats(term, best) || term.is_nan() {
-            term
-        } else {
-            best
-        }
-    };
+/// A NaN beats every number.
+#[inline(always)]
+fn is_better(term: f64, best: f64) -> bool {
+    (term > best) | term.is_nan()
+}
+
+/// The term that is greatest when multiplied by `sign`, or NaN if any is. It keeps several independent lanes, so that
+/// the loop is vectorised.
+#[inline(always)]
+fn extreme<T: Real>(so_far: f64, terms: &[T], least: T, sign: f64) -> f64 {
+    const LANES: usize = 32;
+    let better = |best: f64, term: f64| if is_better(term, best) { term } else { best };
     let (groups, rest) = terms.as_chunks::<LANES>();
-    let mut lanes = [so_far; LANES];
+    let mut lanes = [sign * so_far; LANES];
     for group in groups {
-        lanes = std::array::from_fn(|lane| better(lanes[lane], group[lane].widen()));
+        for lane in 0..LANES {
+            lanes[lane] = better(lanes[lane], sign * sum::taken(group[lane], least));
+        }
     }
-    let rest = rest.iter().map(|term| term.widen());
-    lanes.into_iter().chain(rest).fold(so_far, better)
+    for (best, &term) in lanes.iter_mut().zip(rest) {
+        *best = better(*best, sign * sum::taken(term, least));
+    }
+    let mut width = LANES;
+    while width > 1 {
+        width /= 2;
+        for lane in 0..width {
+            lanes[lane] = better(lanes[lane], lanes[lane + width]);
+        }
+    }
+    sign * lanes[0]
 }

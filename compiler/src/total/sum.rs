@@ -50,8 +50,8 @@ pub struct Digits {
 /// second = 0.3456 + 150.00         = 150.35     the digit is 35
 /// third  = 0.3456 + (1.5 - 0.35)   = 1.4956     the digit is -44
 /// ```
-#[inline]
-fn split(scaled: f64) -> ([u64; BINS], bool) {
+#[inline(always)]
+pub(super) fn split(scaled: f64) -> ([u64; BINS], bool) {
     let first = scaled + ROUNDERS[0];
     let head = first - ROUNDERS[0];
     let rest = scaled - head;
@@ -61,6 +61,42 @@ fn split(scaled: f64) -> ([u64; BINS], bool) {
         [first, second, third].map(f64::to_bits),
         head.to_bits() & TOO_LARGE == 0,
     )
+}
+
+/// A term as it is added. `least` is the [least operand](crate::program::Denormals::least_operand).
+#[inline(always)]
+pub(super) fn taken<T: Real>(term: T, least: T) -> f64 {
+    let term = if term.abs() < least {
+        T::default()
+    } else {
+        term
+    };
+    term.widen()
+}
+
+/// How many times the lowest bins must be raised for a term to fit, given the bits of its magnitude.
+#[inline(always)]
+pub(super) fn level_for(magnitude: u64) -> u64 {
+    const LOWEST_STORED: u32 = (1023 + LOWEST) as u32;
+    // A term within half a unit of the next power of two is rounded up to that. Half a unit is 8 of its last bits.
+    let stored_exponent = ((magnitude + 8) >> 52) as u32;
+    stored_exponent
+        .saturating_sub(LOWEST_STORED)
+        .div_ceil(BIN_BITS as u32)
+        .into()
+}
+
+/// [`Sum::scale`] at a level.
+#[inline(always)]
+pub(super) fn scale_of(level: u64) -> f64 {
+    let stored_exponent = i64::from(1023 - LOWEST) - level as i64 * i64::from(BIN_BITS);
+    // Only the highest level has a denormal scale.
+    const DENORMAL: u64 = 1 << (1074 - LOWEST - 40 * BIN_BITS);
+    f64::from_bits(if stored_exponent > 0 {
+        (stored_exponent as u64) << 52
+    } else {
+        DENORMAL
+    })
 }
 
 /// The bins as one number `high * 2^LOW_BITS + low`, with `low` in `0..2^LOW_BITS`. Its unit is the lowest bin's.
@@ -97,7 +133,25 @@ impl Sum {
 
     /// What terms are multiplied by before they are split. It is denormal for terms above 2^1023.
     pub fn scale(&self) -> f64 {
-        libm::scalbn(1.0, -self.exponent)
+        scale_of(((self.exponent - LOWEST) / BIN_BITS) as u64)
+    }
+
+    /// Of digits that were split at a [level](level_for).
+    #[inline]
+    pub(super) fn of_bins(level: u64, bins: [i64; BINS]) -> Sum {
+        Sum {
+            exponent: LOWEST + level as i32 * BIN_BITS,
+            bins: bins.map(i128::from),
+            special: 0.0,
+        }
+    }
+
+    /// Of a term that is infinite or NaN.
+    pub(super) fn of_special(special: f64) -> Sum {
+        Sum {
+            special,
+            ..Sum::default()
+        }
     }
 
     /// Whether no further term can change the value.
@@ -110,37 +164,41 @@ impl Sum {
     }
 
     pub fn add_all<T: Real>(&mut self, terms: &[T]) {
-        for batch in terms.chunks(MOST_TERMS as usize) {
-            let terms = batch.iter().map(|term| term.widen());
-            if self.is_nan() || self.add_if_all_fit(terms.clone()) {
-                continue;
-            }
-            // Some term is too large for the bins, or not finite.
-            self.special += terms.clone().filter(|term| !term.is_finite()).sum::<f64>();
-            let finite = terms.filter(|term| term.is_finite());
-            self.make_room(finite.clone().map(f64::abs).fold(0.0, f64::max));
-            let added = self.add_if_all_fit(finite);
-            debug_assert!(added, "the largest term fits");
-        }
+        self.add_from(terms, T::default());
     }
 
-    fn add_if_all_fit(&mut self, terms: impl Iterator<Item = f64>) -> bool {
-        let scale = self.scale();
-        let mut digits = Digits::default();
-        let mut all_fit = true;
-        for term in terms {
-            let (bits, fits) = split(term * scale);
-            digits.bins = std::array::from_fn(|bin| digits.bins[bin].wrapping_add(bits[bin]));
-            digits.terms += 1;
-            all_fit &= fits;
+    /// Terms whose magnitude is below `least` count as 0.
+    #[inline(always)]
+    pub(super) fn add_from<T: Real>(&mut self, terms: &[T], least: T) {
+        for batch in terms.chunks(MOST_TERMS as usize) {
+            let mut largest = 0;
+            for &term in batch {
+                largest = term.widen().abs().to_bits().max(largest);
+            }
+            if largest >= f64::INFINITY.to_bits() {
+                // The finite terms no longer matter.
+                let terms = batch.iter().map(|term| term.widen());
+                self.special += terms.filter(|term| !term.is_finite()).sum::<f64>();
+                continue;
+            }
+            if f64::from_bits(largest) >= least.widen() {
+                self.raise_to(LOWEST + level_for(largest) as i32 * BIN_BITS);
+            }
+            let scale = self.scale();
+            let mut bins = [0u64; BINS];
+            for &term in batch {
+                let (digits, _) = split(taken(term, least) * scale);
+                for bin in 0..BINS {
+                    bins[bin] = bins[bin].wrapping_add(digits[bin]);
+                }
+            }
+            let terms = batch.len() as u64;
+            self.add_digits(Digits { bins, terms });
         }
-        if all_fit {
-            self.add_digits(digits);
-        }
-        all_fit
     }
 
     /// Adds terms that were split at the present scale, and that all fit.
+    #[inline]
     pub fn add_digits(&mut self, digits: Digits) {
         for (bin, rounder) in ROUNDERS.into_iter().enumerate() {
             let rounders = rounder.to_bits().wrapping_mul(digits.terms);
@@ -148,21 +206,14 @@ impl Sum {
         }
     }
 
-    /// Raises the bins to the lowest that a finite term fits.
-    fn make_room(&mut self, term: f64) {
-        let too_low = libm::ilogb(term).saturating_sub(1).max(LOWEST);
-        self.raise_to(too_low - (too_low - LOWEST) % BIN_BITS);
-        while !Sum::fits(self.scale(), term) {
-            self.raise_to(self.exponent + BIN_BITS);
-        }
-    }
-
     /// New bins come in at the top, and as many are dropped at the bottom.
+    #[inline]
     fn raise_to(&mut self, exponent: i32) {
         if exponent > self.exponent {
             let new_bins = (((exponent - self.exponent) / BIN_BITS) as usize).min(BINS);
-            self.bins.rotate_right(new_bins);
-            self.bins[..new_bins].fill(0);
+            let old = self.bins;
+            self.bins =
+                std::array::from_fn(|bin| bin.checked_sub(new_bins).map_or(0, |from| old[from]));
             self.exponent = exponent;
         }
     }
@@ -175,7 +226,21 @@ impl Sum {
     }
 
     /// The kept digits, rounded once. A zero is positive.
+    #[inline]
     pub fn value(&self) -> f64 {
+        self.rounded(62)
+    }
+
+    /// The same, except that of the two numbers round an inexact sum it takes the one whose last bit is set. That is
+    /// never a tie of a shorter type.
+    #[inline]
+    pub fn value_rounded_to_odd(&self) -> f64 {
+        self.rounded(f64::MANTISSA_DIGITS)
+    }
+
+    /// Cuts the sum to so many bits, of which the last stands for all that are dropped, and rounds those to nearest.
+    #[inline]
+    fn rounded(&self, bits: u32) -> f64 {
         if self.is_nan() {
             return f64::NAN;
         }
@@ -184,15 +249,25 @@ impl Sum {
         }
         // The magnitude, since dropping bits must round towards zero.
         let (signed_high, _) = carried(self.bins);
-        let sign = if signed_high < 0 { -1 } else { 1 };
-        let (high, low) = carried(self.bins.map(|bin| sign * bin));
-
-        // The lowest `cut` bits do not fit an i128. They can only break a tie, so one sticky bit stands for them.
-        let cut = (LOW_BITS + 1).saturating_sub(high.leading_zeros());
-        let sticky = i128::from(low & ((1 << cut) - 1) != 0);
-        let kept = high << (LOW_BITS - cut) | low >> cut | sticky;
+        let is_negative = signed_high < 0;
+        let (high, low) = carried(self.bins.map(|bin| if is_negative { -bin } else { bin }));
+        let length = if high > 0 {
+            LOW_BITS + i128::BITS - high.leading_zeros()
+        } else {
+            i128::BITS - low.leading_zeros()
+        };
+        let cut = length.saturating_sub(bits);
+        let (kept, dropped) = match cut.checked_sub(LOW_BITS) {
+            Some(of_high) => (high >> of_high, high & ((1 << of_high) - 1) | low),
+            None => (
+                high << (LOW_BITS - cut) | low >> cut,
+                low & ((1 << cut) - 1),
+            ),
+        };
+        let magnitude = kept as i64 | i64::from(dropped != 0);
+        let signed = if is_negative { -magnitude } else { magnitude };
         let exponent = self.exponent + cut as i32 - LOW_BITS as i32;
-        libm::scalbn((sign * kept) as f64 * UNIT, exponent)
+        libm::scalbn(signed as f64 * UNIT, exponent)
     }
 
     /// The low and the high word of each bin, the exponent, and the special sum.

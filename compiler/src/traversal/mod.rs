@@ -1,6 +1,6 @@
 //! The order in which workers visit a segment: which worker does which box of which pass, and when.
 //!
-//! There are two traversals. Each layer that tells them apart does so once, and has a module for each:
+//! A direct segment does each sweep whole. Any other has one of two traversals. Each layer that tells them apart does so once, and has a module for each:
 //!
 //! | | Time-tiled | Wavefront, for ordered blocks |
 //! |---|---|---|
@@ -28,12 +28,24 @@ use crate::schedule::Schedule;
 pub enum Traversal {
     TimeTiled(TimeTiling),
     Wavefront(Wavefront),
+    /// The rank's part of each sweep that is on the grid.
+    Direct(Vec<Piece>),
 }
 
 impl Traversal {
     /// Of the [places](crate::places) that a rank has `owned`.
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout, owned: Region) -> Traversal {
-        if schedule.is_ordered() {
+        if schedule.kind.is_direct() {
+            let mut pieces = Vec::new();
+            for (id, sweep) in schedule
+                .sweeps
+                .iter()
+                .filter(|(_, sweep)| !sweep.layers.is_off_grid)
+            {
+                pieces.push(Piece::plain(id, sweep.owners().intersect(&owned)));
+            }
+            Traversal::Direct(pieces)
+        } else if schedule.is_ordered() {
             Traversal::Wavefront(Wavefront::new(plan, schedule, layout, owned))
         } else {
             Traversal::TimeTiled(TimeTiling::new(plan, schedule, layout, owned))
@@ -45,6 +57,7 @@ impl Traversal {
         let lists = match self {
             Traversal::TimeTiled(tiling) => tiling.tasks().map(|task| &task.pieces).collect(),
             Traversal::Wavefront(wavefront) => vec![&wavefront.pieces],
+            Traversal::Direct(pieces) => vec![pieces],
         };
         lists.into_iter().flatten()
     }
@@ -52,7 +65,7 @@ impl Traversal {
     /// For each ordered loop nest, the slab that it runs in, if any. A slab has kernels of its own.
     pub fn slabs(&self) -> &[Option<Slab>] {
         match self {
-            Traversal::TimeTiled(_) => &[],
+            Traversal::TimeTiled(_) | Traversal::Direct(_) => &[],
             Traversal::Wavefront(wavefront) => &wavefront.slabs,
         }
     }

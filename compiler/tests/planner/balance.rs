@@ -200,6 +200,7 @@ fn balance(compiled: &Compiled, threads: usize) -> f64 {
                 planned.plan.time_block as f64,
             ),
             Traversal::Wavefront(wavefront) => (wavefront_load(&wavefront, schedule, workers), 1.0),
+            Traversal::Direct(_) => unreachable!("these programs do nothing off the grid"),
         };
         let mut of_a_pass = 0.0;
         for (id, sweep) in &schedule.sweeps {

@@ -64,6 +64,7 @@ impl StarShape {
         for index in 0..count {
             let is_last = index + 1 == count;
             arrays.push(ArrayUse {
+                width: 1.0,
                 offsets: vec![[0; AXES]],
                 read: index < self.inputs,
                 written: is_last && self.output != StarOutput::None,

@@ -51,8 +51,17 @@ pub trait SegmentRunner {
     /// the layer that `Buffer::in_pass` gives.
     fn run(&mut self, block: TimeBlock) -> Result<(), Error>;
 
-    /// Puts the reductions and the samples of one pass of the last time block into `numbers`.
-    fn deliver(&mut self, block: TimeBlock, pass: usize, numbers: &mut Numbers);
+    /// Does the one pass of a direct segment, which takes arrays from `numbers` and puts its results there.
+    fn run_direct(&mut self, block: TimeBlock, numbers: &mut Numbers) -> Result<(), Error>;
+
+    /// Puts the reductions and the samples of one pass of the last time block into `numbers`. Fails if that pass has
+    /// met a bad index.
+    fn deliver(
+        &mut self,
+        block: TimeBlock,
+        pass: usize,
+        numbers: &mut Numbers,
+    ) -> Result<(), Error>;
 
     /// Which of the site's buffers hold what the step has computed so far, so that a tape can checkpoint it.
     ///
@@ -388,8 +397,13 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
             self.deferred = Some(Deferred { block, splice });
             return Ok(());
         }
-        if run.segment.is_some() {
-            self.run(block)?;
+        if let Some(segment) = run.segment {
+            if site.compiled().segments[segment].schedule.kind.is_direct() {
+                self.runner.run_direct(block, numbers)?;
+                self.predicted_seconds += self.seconds_per_pass[segment];
+            } else {
+                self.run(block)?;
+            }
         }
         self.after_the_segment(run, block, passes, numbers, watch)
     }
@@ -425,7 +439,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         watch: &mut Watch,
     ) -> Result<(), Error> {
         let compiled = self.site.compiled();
-        let precision = compiled.program.precision;
+
         self.early_results.clear();
         for pass in 0..block.passes {
             passes.set_counter(pass, numbers);
@@ -434,10 +448,10 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
                 self.early_results.push(numbers.results[statement]);
             }
             if let Some(segment) = run.segment {
-                let formula = &compiled.segments[segment].schedule.uniforms;
-                let values = numbers.values(formula, block.step(pass));
+                let schedule = &compiled.segments[segment].schedule;
+                let values = numbers.values(&schedule.uniforms, block.step(pass));
                 let uniforms = self.runner.uniforms();
-                uniforms.extend(values.map(|value| precision.encode(value)));
+                uniforms.extend(values.map(|value| schedule.precision.encode(value)));
             }
         }
         Ok(())
@@ -460,7 +474,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
                 numbers.results[statement] = result;
             }
             if run.segment.is_some() {
-                self.runner.deliver(block, pass, numbers);
+                self.runner.deliver(block, pass, numbers)?;
             }
             self.execute(&run.after, block, pass, numbers, watch)?;
             if passes.are_steps() {

@@ -35,8 +35,8 @@ struct HaloBox {
     region: Region,
     /// The copy of the grid in which this rank holds it.
     wraps: Point,
-    /// Whether no statement assigns the slot's field.
-    is_constant: bool,
+    /// Of its values in all layers.
+    bytes: usize,
 }
 
 /// Gives the points that a rank needs of a slot. They pass the grid's edge where that wraps round.
@@ -97,8 +97,8 @@ impl Exchange {
             for halo_box in &mut sent {
                 halo_box.wraps = HOME;
             }
-            outgoing.add(site, rank, sent);
-            incoming.add(site, rank, between(me, rank));
+            outgoing.add(rank, sent);
+            incoming.add(rank, between(me, rank));
         }
         let last_message = incoming.messages.last();
         Exchange {
@@ -178,7 +178,7 @@ fn halo_boxes(
                     slot,
                     region,
                     wraps,
-                    is_constant: buffer.is_constant,
+                    bytes: bytes_of(site, schedule, slot, region),
                 });
             }
         }
@@ -186,20 +186,22 @@ fn halo_boxes(
     boxes
 }
 
+fn bytes_of(site: &Site, schedule: &Schedule, slot: Slot, region: Region) -> usize {
+    let class = schedule.ghosts_of(slot);
+    // Only a constant may be a table, and it stays in its first buffer.
+    let elements = match site.storage.buffers.get(BufferId::new(slot.index())) {
+        Some(table) if schedule.buffers[slot].is_constant => {
+            table.project(region).volume() as usize * table.layers().count()
+        }
+        _ => region.volume() as usize * class.layers.data_count(),
+    };
+    elements * class.element.bytes()
+}
+
 impl HaloBox {
     fn buffer<'a>(&self, site: &'a Site, buffers: &[Option<BufferId>]) -> &'a Buffer {
         let buffer = buffers[self.slot.index()].expect("a slot that is read is used");
         &site.storage.buffers[buffer]
-    }
-
-    fn elements(&self, site: &Site) -> usize {
-        // Only a constant may be a table, and it stays in its first buffer.
-        match site.storage.buffers.get(BufferId::new(self.slot.index())) {
-            Some(table) if self.is_constant => {
-                table.project(self.region).volume() as usize * table.layers().count()
-            }
-            _ => self.region.volume() as usize,
-        }
     }
 
     fn is_held_by(&self, buffer: &Buffer) -> bool {
@@ -215,13 +217,13 @@ impl HaloBox {
 
 impl Transfers {
     /// Adds a message, unless it would be empty.
-    fn add(&mut self, site: &Site, rank: usize, boxes: Vec<HaloBox>) {
-        let elements: usize = boxes.iter().map(|halo_box| halo_box.elements(site)).sum();
-        if elements > 0 {
+    fn add(&mut self, rank: usize, boxes: Vec<HaloBox>) {
+        let bytes: usize = boxes.iter().map(|halo_box| halo_box.bytes).sum();
+        if bytes > 0 {
             self.boxes.push(boxes);
             self.messages.push(Message {
                 rank,
-                bytes: vec![0; elements * site.program().precision.bytes()],
+                bytes: vec![0; bytes],
             });
         }
     }
@@ -233,14 +235,13 @@ impl Transfers {
         buffers: &[Option<BufferId>],
         mut visit: impl FnMut(*mut u8, &mut [u8]),
     ) {
-        let element_bytes = site.program().precision.bytes();
         for (boxes, message) in self.boxes.iter().zip(&mut self.messages) {
             let mut rest = &mut message.bytes[..];
             for halo_box in boxes {
                 let buffer = halo_box.buffer(site, buffers);
                 assert!(halo_box.is_held_by(buffer), "the layout has every halo");
                 let region = buffer.project(halo_box.region);
-                let row_bytes = region.extent()[X] as usize * element_bytes;
+                let row_bytes = region.extent()[X] as usize * buffer.layout.element.bytes();
                 for index in buffer.layers() {
                     let layer = buffer.untyped_layer(halo_box.wraps, index);
                     for start in region.rows() {

@@ -6,7 +6,7 @@
 //! | `interpreter` | The reference. It reads the program, and nothing that the scheduler or the planner made of it |
 //! | `driver`, `operations` | For every executor that follows schedules: a step's branches and loops, and the kinds of sweep |
 //! | `engine` | Follows schedules with compiled kernels on the CPU's threads |
-//! | `site`, `numbers`, `watch`, `tape`, `halos` | What executors work on and with |
+//! | `site`, `numbers`, `results`, `scatter`, `watch`, `tape`, `halos` | What executors work on and with |
 
 mod choice;
 mod driver;
@@ -16,6 +16,8 @@ mod interface;
 pub mod interpreter;
 pub mod numbers;
 mod operations;
+mod results;
+mod scatter;
 pub mod site;
 pub mod tape;
 pub mod watch;

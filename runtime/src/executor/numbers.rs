@@ -1,6 +1,6 @@
 //! The numbers of a step that are the same all over the grid: scalars, results of statements, and records.
 
-use stencilc_compiler::program::{Formula, Leaf, Precision, Program, Scratch, Statement};
+use stencilc_compiler::program::{Formula, Layers, Leaf, Precision, Program, Scratch, Statement};
 
 use crate::error::Error;
 use crate::storage::memory::{check_available, reserved};
@@ -11,7 +11,7 @@ pub struct Numbers {
     pub scalars: Vec<f64>,
     /// What each statement gave when it last ran. For a `for`, that is its counter.
     pub results: Vec<f64>,
-    /// For each statement that samples a point set, its last value at each point. Empty for the others.
+    /// For each statement that gives an array, its last one in C order. Empty for the others.
     pub samples: Vec<Vec<f64>>,
     /// For each record, all its rows so far, one after the other.
     pub records: Vec<Vec<f64>>,
@@ -39,12 +39,16 @@ pub fn is_due(step: u64, every: u64) -> bool {
 impl Numbers {
     pub fn new(program: &Program, points: &[PointSet]) -> Result<Numbers, Error> {
         let mut samples = Vec::new();
-        for statement in &program.statements {
-            let set = statement
-                .operation()
-                .and_then(|operation| operation.sampled());
-            let count = set.map_or(0, |set| points[set].positions.len());
-            samples.push(reserved(count, "the receivers")?);
+        for statement in 0..program.statements.len() {
+            let layers = program.result_layers(statement);
+            let mut count = 0;
+            if layers != Layers::default() && !program.index_checks.contains_key(&statement) {
+                count = layers.data_count()
+                    * layers.points.map_or(1, |set| points[set].positions.len());
+            }
+            let mut array = reserved(count, "the receivers and reductions")?;
+            array.resize(count, 0.0);
+            samples.push(array);
         }
         Ok(Numbers {
             scalars: vec![0.0; program.scalars.len() + program.local_scalars],
@@ -93,8 +97,8 @@ impl Numbers {
             if !is_due(step, record.every) {
                 continue;
             }
-            if let Some(set) = record.set {
-                self.record_at_points(program, index, points[set].positions.len(), step);
+            if record.set.is_some() || !record.data.is_single() {
+                self.record_arrays(program, index, points, step);
             } else {
                 let leaves = leaves(&self.results, step);
                 let (items, _) = record.value.values(&mut self.registers, leaves);
@@ -103,38 +107,55 @@ impl Numbers {
         }
     }
 
-    /// Adds a row in which each item has a value for each of `count` points, rounded to the program's precision.
-    fn record_at_points(&mut self, program: &Program, record: usize, count: usize, step: u64) {
-        let formula = &program.records[record].value;
-        let rows = &mut self.records[record];
+    /// Adds a row in which each item is an array, rounded to the program's precision.
+    fn record_arrays(&mut self, program: &Program, index: usize, points: &[PointSet], step: u64) {
+        let record = &program.records[index];
+        let formula = &record.value;
+        let count = record.set.map_or(1, |set| points[set].positions.len());
+        let item_length = record.data.data_count() * count;
+        let rows = &mut self.records[index];
         let row_start = rows.len();
-        rows.resize(row_start + formula.result_count() * count, 0.0);
+        rows.resize(row_start + formula.result_count() * item_length, 0.0);
+
         let samples = &self.samples;
         let uniform = leaves(&self.results, step);
-        for first in (0..count).step_by(formula.batch()) {
-            let width = formula.batch().min(count - first);
-            let fill = |leaf, out: &mut [f64]| match leaf {
-                Leaf::Result(statement) if !samples[statement as usize].is_empty() => {
-                    out.copy_from_slice(&samples[statement as usize][first..][..width]);
-                }
-                Leaf::PointIndex => {
-                    for (out, point) in out.iter_mut().zip(first..) {
-                        *out = point as f64;
+        for (layer, data) in record.data.data_indices().enumerate() {
+            for first in (0..count).step_by(formula.batch()) {
+                let width = formula.batch().min(count - first);
+                let fill = |leaf, out: &mut [f64]| match leaf {
+                    Leaf::Result(statement) if !samples[statement as usize].is_empty() => {
+                        let layers = program.result_layers(statement as usize);
+                        let array = &samples[statement as usize];
+                        let number = layers.number_of(&data);
+                        match layers.points {
+                            Some(_) => {
+                                out.copy_from_slice(&array[number * count + first..][..width])
+                            }
+                            None => out.fill(array[number]),
+                        }
                     }
-                }
-                _ => out.fill(uniform(leaf)),
-            };
-            for (item, values) in formula
-                .evaluate_all(&mut self.scratch, width, fill)
-                .enumerate()
-            {
-                let places = &mut rows[row_start + item * count + first..][..width];
-                places.copy_from_slice(values);
-                if program.precision == Precision::F32 {
-                    for place in places {
-                        *place = f64::from(*place as f32);
+                    Leaf::PointIndex => {
+                        for (out, point) in out.iter_mut().zip(first..) {
+                            *out = point as f64;
+                        }
                     }
+                    Leaf::DataCoordinate(axis) => {
+                        out.fill(data.along(axis).expect("the record has the axis").into())
+                    }
+                    _ => out.fill(uniform(leaf)),
+                };
+                for (item, values) in formula
+                    .evaluate_all(&mut self.scratch, width, fill)
+                    .enumerate()
+                {
+                    let start = row_start + item * item_length + layer * count + first;
+                    rows[start..][..width].copy_from_slice(values);
                 }
+            }
+        }
+        if program.precision == Precision::F32 {
+            for value in &mut rows[row_start..] {
+                *value = f64::from(*value as f32);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The operations of which sweeps consist. An executor that follows schedules implements each on a box of points.
 
 use stencilc_compiler::region::Region;
-use stencilc_compiler::schedule::{PointValue, Slot, Sweep, Work};
+use stencilc_compiler::schedule::{PointValue, Projection, Slot, Sweep, Work};
 
-/// The operations of one pass, in which each slot has one buffer.
+/// The operations of one pass on one layer, in which each slot has one buffer.
 ///
 /// # Safety of each method
 /// `region` lies in the sweep that has this work, all that it depends on there is done, and nothing that conflicts
@@ -23,6 +23,9 @@ pub trait Operations {
 
     /// Takes a receiver's value at each of its corners in the region.
     unsafe fn sample(&mut self, value: &PointValue, region: &Region);
+
+    /// Computes the results in the region, from all their terms.
+    unsafe fn project(&mut self, projection: &Projection, region: &Region);
 
     /// Writes the ghost cells that mirror the region, which has just been written.
     unsafe fn push_ghosts(&mut self, slot: Slot, region: &Region);
@@ -45,6 +48,8 @@ pub unsafe fn run_sweep(operations: &mut impl Operations, sweep: &Sweep, region:
             // A source writes only a few of the region's points, and pushes those itself.
             Work::Inject { to, value } => return operations.inject(*to, value, region),
             Work::Sample(value) => operations.sample(value, region),
+            Work::Project(projection) => operations.project(projection, region),
+            Work::Evaluate(_) => unreachable!("a direct segment has no tiles"),
         }
         for access in &sweep.accesses {
             if access.writes {

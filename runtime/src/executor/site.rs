@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stencilc_compiler::Compiled;
 use stencilc_compiler::model::Counted;
-use stencilc_compiler::program::{FieldId, Program};
+use stencilc_compiler::program::{DataIndex, FieldId, Layers, Program};
 
 use crate::cluster::Cluster;
 use crate::code::executable::Executable;
@@ -48,6 +48,19 @@ impl Site {
         &self.executable.ghosts[buffer.spec.class]
     }
 
+    /// The points of the layers' set, or 1 if they have none.
+    #[inline]
+    pub fn point_count(&self, layers: &Layers) -> usize {
+        layers
+            .points
+            .map_or(1, |set| self.points[set].positions.len())
+    }
+
+    /// In C order.
+    pub fn each_layer(&self, layers: Layers) -> impl Iterator<Item = DataIndex> + use<> {
+        layers.indices(self.point_count(&layers))
+    }
+
     /// The cluster, if more than one of its ranks has a part of the grid.
     pub fn sharers(&self) -> Option<&dyn Cluster> {
         let is_shared = self.compiled().segments[0].plan.ranks() > 1;
@@ -67,6 +80,8 @@ impl Site {
                 self.first_buffer(field).spec.points.unwrap_or(1)
             }
             Counted::Layers(_) => 0,
+            Counted::Positions(set) => self.points[set].positions.len(),
+            Counted::Once => 1,
         };
         count as f64
     }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use stencilc_compiler::layout::Layout;
-use stencilc_compiler::program::{DataAxis, DataIndex, FieldId};
+use stencilc_compiler::program::{DataAxis, DataIndex, FieldId, Real};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, by_axis};
 
 use super::element::Element;
@@ -290,6 +290,27 @@ impl Buffer {
         let mut layer = self.untyped_layer(wraps, index);
         layer.bytes = self.in_pass(layer.bytes, pass);
         layer
+    }
+
+    /// Rounds and stores a value in each layer from the one with this number on. The buffer is off the grid.
+    ///
+    /// # Safety
+    /// No other thread uses those layers.
+    pub unsafe fn write_layers<T: Real>(&self, first: usize, values: &[T]) {
+        assert!(
+            self.layer_stride == 1 && first + values.len() <= self.layer_count,
+            "the layers are single values"
+        );
+        let layer = self.untyped_layer_in_pass(
+            HOME,
+            LayerIndex {
+                step: 0,
+                point: first,
+            },
+            0,
+        );
+        // SAFETY: the layers follow each other as the points of a row do, and the caller keeps other threads away.
+        unsafe { layer.write_row(HOME, values) };
     }
 
     /// From the buffer's start to a layer's, in elements.

@@ -14,11 +14,6 @@ pub struct LayerIndex {
     pub point: usize,
 }
 
-impl LayerIndex {
-    /// The only layer of a buffer that has only axes of the grid.
-    pub const FIRST: LayerIndex = LayerIndex { step: 0, point: 0 };
-}
-
 /// One layer of a buffer, addressed by the coordinates of the whole grid.
 #[derive(Clone, Copy)]
 pub struct Layer<T> {

@@ -5,7 +5,7 @@
 
 use stencilc_compiler::points::{Position, on_axis, stored};
 use stencilc_compiler::program::{
-    Denormals, Interpolation, Op, Operation, PointSetId, Program, Real,
+    Denormals, Interpolation, Op, Operation, PointSetId, Program, Real, StartKind,
 };
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z};
 
@@ -105,7 +105,7 @@ impl PointSet {
         let interpolation = program.point_sets[set].interpolation;
         let hull = interpolation.hull(&positions, grid);
         let too_many = || Error::TooManyPoints {
-            set: program.point_sets[set].name.clone(),
+            set: program.point_sets[program.root_set(set)].name.clone(),
             count: positions.len(),
         };
         let packing = Packing::new(&hull, positions.len()).ok_or_else(too_many)?;
@@ -252,6 +252,13 @@ fn usable_region(program: &Program, set: PointSetId) -> Option<Region> {
             allowed = Some(allowed.map_or(within, |allowed| allowed.intersect(&within)));
         }
     }
+    for field in &program.fields {
+        if let StartKind::Sampled { set: used, within } = field.start_kind
+            && used == set
+        {
+            allowed = Some(allowed.map_or(within, |allowed| allowed.intersect(&within)));
+        }
+    }
     allowed
 }
 
@@ -286,7 +293,7 @@ fn snap_and_check(
             let last = allowed.hi[axis] - 1;
             if !(first as f64..=last as f64).contains(coordinate) {
                 return Err(Error::PointOutside {
-                    set: program.point_sets[set].name.clone(),
+                    set: program.point_sets[program.root_set(set)].name.clone(),
                     index,
                     axis: grid.names[declared].clone(),
                     value: *coordinate,
@@ -298,7 +305,7 @@ fn snap_and_check(
             let covered = interpolation.indices(*coordinate);
             if usable.is_some() && (covered.start < first || covered.end - 1 > last) {
                 return Err(Error::SincOutside {
-                    set: program.point_sets[set].name.clone(),
+                    set: program.point_sets[program.root_set(set)].name.clone(),
                     index,
                     axis: grid.names[declared].clone(),
                     value: *coordinate,

@@ -60,7 +60,7 @@ impl OuterLoops<'_> {
     pub fn demand(&self, kernel: &KernelModel, shape: RowShape, units: f64) -> Demand {
         let model = self.model;
         let geometry = &self.geometry;
-        let line = unit(model.program.precision);
+        let line = unit(model.schedule.precision);
         let region = kernel.kernel.region.extent().map(|n| n as f64);
 
         // The tile is in places, and the kernel may have a coarser grid or a smaller region.
@@ -87,7 +87,7 @@ impl OuterLoops<'_> {
         Demand {
             instructions: kernel.tile_instructions(shape, [tile[Z], tile[Y], width]),
             simd_bits: self.plan.simd_bits,
-            precision: model.program.precision,
+            precision: model.schedule.precision,
             levels,
             preload: None,
             remoteness: numa::slowdown(model, self.plan, geometry),
@@ -114,7 +114,7 @@ impl OuterLoops<'_> {
     /// The lines that a stream passes before it jumps, as the outer caches see it.
     fn run(&self, shape: RowShape, tile: Extent, strip_lines: f64) -> f64 {
         let program = self.model.program;
-        let row_lines = (tile[X] / unit(program.precision)).ceil();
+        let row_lines = (tile[X] / unit(self.model.schedule.precision)).ceil();
         if strip_lines < row_lines {
             // What an outer cache fetches beyond a strip's end serves the next strip.
             return if self.plan.prefetch {

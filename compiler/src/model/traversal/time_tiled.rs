@@ -43,7 +43,7 @@ impl TraversalCost for TimeTiledCost<'_> {
     /// Those of the inner loop, without the ends of its rows, as the ECM model is usually stated.
     fn reported_instructions(&self, kernel: &KernelModel, _: &Demand) -> Instructions {
         let shape = self.shape(kernel);
-        let turns = unit(self.loops.model.program.precision) / shape.turn_points() as f64;
+        let turns = unit(self.loops.model.schedule.precision) / shape.turn_points() as f64;
         kernel.counts(shape).main.scaled(turns)
     }
 
@@ -102,7 +102,7 @@ impl<'a> TimeTiledCost<'a> {
                 block,
                 kernel.kernel,
                 model.schedule,
-                model.program.precision,
+                model.schedule.precision,
             );
             let cycles = time(shape);
             if cycles < to_beat {
@@ -124,7 +124,7 @@ impl<'a> TimeTiledCost<'a> {
             let redundant = sides * model.halo[axis] * (geometry.passes - 1.0) / 2.0;
             geometry.task[axis] * (1.0 + redundant / geometry.part[axis])
         });
-        kernel.points / unit(model.program.precision) * tasks * volume(task)
+        kernel.points / unit(model.schedule.precision) * tasks * volume(task)
             / model.schedule.grid.volume()
     }
 
@@ -187,9 +187,10 @@ impl<'a> TimeTiledCost<'a> {
         let mut cycles = fitted.time_block / self.geometry().passes;
         for (id, sweep) in &model.schedule.sweeps {
             cycles += visits * fitted.empty_piece;
-            if model.persists[id] {
+            if model.persists[id] && !sweep.layers.is_off_grid {
                 let tiles = self.tiles_over(sweep.owners().extent().map(|n| n as f64));
-                let calls = 1.0 / sweep.every as f64 * (tiles + wedge_tasks);
+                let calls =
+                    sweep.layers.data_count() as f64 / sweep.every as f64 * (tiles + wedge_tasks);
                 cycles += calls * self.call_cycles(sweep);
                 cycles += self.producer_cycles(sweep, calls);
             }
@@ -263,7 +264,7 @@ impl<'a> TimeTiledCost<'a> {
             return Cycles::ZERO;
         }
         let passes = self.geometry().fused_passes.max(1.0);
-        let line = unit(model.program.precision);
+        let line = unit(model.schedule.precision);
         let mut share_of_task = 0.0;
         for axis in Axis::all().filter(|&axis| plan.split[axis] > 1) {
             let mut width = self.growth.width(axis, passes) / 2.0 + model.halo[axis];

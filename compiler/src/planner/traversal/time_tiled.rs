@@ -1,6 +1,7 @@
 //! The choices of a time-tiled traversal: how it cuts space, and how its results reach memory.
 
 use super::choices::TraversalChoices;
+use crate::flow::SegmentKind;
 use crate::machine::Bytes;
 use crate::model::{Geometry, Model};
 use crate::places::divided_up;
@@ -9,8 +10,9 @@ use crate::planner::asked::MAX_EXTENT;
 use crate::planner::choice::{Choice, list_of};
 use crate::planner::kernels::NativeFeature;
 use crate::planner::scope::SegmentScope;
+use crate::program::Offset;
 use crate::region::{Axis, Point, X, Y, Z};
-use crate::schedule::{Access, Schedule};
+use crate::schedule::{Access, Scalar, Schedule};
 use crate::traversal::time_tiled::SkewGrowth;
 
 /// Among more parts than this, a short last one costs little.
@@ -57,6 +59,10 @@ impl TraversalChoices for TimeTiledChoices {
 
     fn cuts(&self, scope: SegmentScope) -> Vec<Vec<Choice>> {
         let mut lists = Vec::new();
+        // A projection goes through its terms in chunks of its own, and the others have no tiles.
+        if scope.model.schedule.kind != SegmentKind::OnGrid {
+            return lists;
+        }
         if scope.asked.tile.is_none() {
             lists.extend(tiles(scope));
         }
@@ -67,7 +73,7 @@ impl TraversalChoices for TimeTiledChoices {
     }
 
     fn thick_tile(&self, scope: SegmentScope) -> Option<Point> {
-        if scope.asked.tile.is_some() {
+        if scope.asked.tile.is_some() || scope.model.schedule.kind != SegmentKind::OnGrid {
             return None;
         }
         match scope.first_axis() {
@@ -81,7 +87,11 @@ impl TraversalChoices for TimeTiledChoices {
         let grid = &model.program.grid;
         let geometry = Geometry::untiled(plan, model.schedule);
         for (&axis, name) in grid.axes.iter().zip(&grid.names) {
-            if request.time_block != Some(1) && reads_a_distant_plane(model.schedule, axis) {
+            if request.time_block != Some(1) && looks_up_anywhere(model.schedule, axis) {
+                notes.push(format!(
+                    "a time block cannot cut axis `{name}`: a field that changes is read at a computed `{name}` whose distance has no bound"
+                ));
+            } else if request.time_block != Some(1) && reads_a_distant_plane(model.schedule, axis) {
                 notes.push(format!(
                     "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"
                 ));
@@ -102,6 +112,27 @@ fn outgrows_the_caches(scope: SegmentScope) -> bool {
     let machine = scope.model.machine;
     let points = scope.part.iter().map(|&n| n as f64).product();
     scope.model.touched_bytes(points) > machine.share(machine.last_cache(), 1)
+}
+
+/// Whether a field that changes is read at an index that may be any of the axis.
+fn looks_up_anywhere(schedule: &Schedule, axis: Axis) -> bool {
+    let mut steps = schedule
+        .kernels
+        .iter()
+        .flat_map(|kernel| &kernel.body.steps);
+    steps.any(|step| match *step {
+        Scalar::Lookup {
+            buffer,
+            offsets,
+            counts,
+            ..
+        } => {
+            schedule.buffers[buffer].changes
+                && counts[axis] > 1
+                && matches!(offsets.0[axis], Offset::At(_))
+        }
+        _ => false,
+    })
 }
 
 /// Whether a field that changes is read at a fixed index that is a quarter of the axis away, or more.

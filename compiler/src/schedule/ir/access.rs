@@ -39,10 +39,15 @@ impl Touched {
         let span = self.lattice.span.along(axis);
         let nearest = self.lattice.place(axis, index);
         let rule = self.rules[axis];
-        let source = match rule.at(index, span).and_then(Beyond::point) {
+        let source = match rule.at(index, span.clone()).and_then(Beyond::point) {
             Some(source) if source != index => source,
             _ => return [nearest; 2],
         };
+        // So far out the pattern has turned round, and a range of indices may mirror more than its two ends do.
+        let size = span.end - span.start;
+        if !rule.is_periodic() && (index < span.start - size || index >= span.end + size) {
+            return [span.start, span.end].map(|end| self.lattice.place(axis, end));
+        }
         let mut mirrored = self.lattice.place(axis, source);
         if rule.is_periodic() {
             mirrored += (index - source).signum() * self.period[axis];

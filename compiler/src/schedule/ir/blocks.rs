@@ -115,6 +115,9 @@ impl Schedule {
         let Some(writer) = block.ids().find(|&id| self.writes(id, slot)) else {
             return Region::EMPTY;
         };
+        if !self.sweeps[writer].layers.is_whole() {
+            return Region::EMPTY;
+        }
         for reader in block.ids() {
             for (_, distances) in self.reads(reader).filter(|&(read, _)| read == slot) {
                 for offset in distances.corners() {

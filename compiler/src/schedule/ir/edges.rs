@@ -91,6 +91,7 @@ impl Edges {
                     // Each column may take the place of the first.
                     _ if schedule.stays_in_place(access.slot) => whole(access.slot),
                     Work::Inject { value, .. } => points[value.set],
+                    Work::Evaluate(_) => whole(access.slot),
                     _ => sweep.region,
                 };
                 let changed = &mut self.sketches[buffer_of(access.slot)].changed;

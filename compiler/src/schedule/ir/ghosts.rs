@@ -1,6 +1,6 @@
 //! The cells round a buffer that stand for the points beyond the grid's edge.
 
-use crate::program::{Boundary, ElementType, Layers};
+use crate::program::{Boundary, ElementType, Layers, Precision};
 use crate::region::{AXES, Point, Region, by_axis};
 
 /// A class of buffers, which have one span and the same ghost cells. It indexes `Schedule::ghosts`.
@@ -23,6 +23,11 @@ pub struct Ghosts {
 }
 
 impl Ghosts {
+    /// The bytes of all layers at one point, over those of one value of this precision.
+    pub fn weight(&self, precision: Precision) -> f64 {
+        (self.layers.data_count() * self.element.bytes()) as f64 / precision.bytes() as f64
+    }
+
     /// Whether it has no ghost cells.
     pub fn is_bare(&self) -> bool {
         self.depth == [0; AXES]

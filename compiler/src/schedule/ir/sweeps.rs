@@ -9,11 +9,13 @@ use super::body::Body;
 use super::ghosts::{ClassId, Ghosts};
 use super::handles::{Slot, SweepId};
 use super::ring_buffers::{Feed, RingBuffer, loads_within};
-use crate::flow::Passes;
+use crate::flow::{Passes, SegmentKind};
 use crate::places::Lattice;
+use crate::program::FieldId;
 use crate::program::Precision;
 use crate::program::{Direction, Formula, Offsets, PointSetId, Version};
-use crate::region::{AXES, Axis, Point, Region};
+use crate::program::{ElementType, Layers, Lookup, Offset, Reduction};
+use crate::region::{AXES, Axis, Point, Region, by_axis};
 use crate::schedule::policy::Strategy;
 
 /// One pass of a segment, as sweeps over slots. It fixes what is computed and kept where, and a plan fixes how.
@@ -21,6 +23,9 @@ use crate::schedule::policy::Strategy;
 pub struct Schedule {
     /// The one that made it.
     pub strategy: Strategy,
+    pub kind: SegmentKind,
+    /// The axes that ranks may not cut, because a point needs others at any distance along them.
+    pub far_axes: [bool; AXES],
     /// That of all its kernels. It is wider than the program's where statements read f64 fields.
     pub precision: Precision,
     /// The points of the buffers that a pass touches, over the points that its kernels compute. 0 in an ordered segment.
@@ -102,6 +107,8 @@ pub struct Sweep {
     /// In the indices of `lattice`, whose span only a stored expression passes.
     pub region: Region,
     pub lattice: Lattice,
+    /// It does its region in each of these, one after the other.
+    pub layers: Layers,
     /// It runs once in so many steps.
     pub every: u64,
     /// At most one read and one write for each slot.
@@ -140,6 +147,77 @@ pub enum Work {
     },
     /// Reads at the points of a receiver.
     Sample(PointValue),
+    /// Reduces along some axes. The sweep has the points and layers of the results.
+    Project(Projection),
+    /// An operation off the grid, or a scatter. Only a direct segment has these.
+    Evaluate(Evaluation),
+}
+
+#[derive(Clone, Debug)]
+pub struct Projection {
+    /// It stores the terms in `terms`, a ring buffer whose extent is the most that one call may compute.
+    pub kernel: usize,
+    pub terms: Slot,
+    pub to: Slot,
+    pub reduction: Reduction,
+    pub divisor: u64,
+    /// The axes of the grid that are reduced.
+    pub axes: [bool; AXES],
+    /// Of all terms.
+    pub region: Region,
+    pub layers: Layers,
+}
+
+impl Projection {
+    /// The terms of these results.
+    pub fn terms_of(&self, results: &Region) -> Region {
+        let of = |axis| {
+            if self.axes[axis] {
+                &self.region
+            } else {
+                results
+            }
+        };
+        Region::of_ranges(by_axis(|axis| of(axis).along(axis)))
+    }
+
+    /// What a load of the kernel comes to for one result: two loads, at the ends of the reduced axes.
+    fn corners(&self, offsets: Offsets) -> [Offsets; 2] {
+        [self.region.lo, self.region.hi.map(|end| end - 1)].map(|corner| {
+            let fixed = |axis| {
+                if self.axes[axis] {
+                    Offset::At(corner[axis])
+                } else {
+                    Offset::By(0)
+                }
+            };
+            Offsets(by_axis(fixed)).then(offsets)
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    pub value: FormulaValue,
+    pub outcome: Outcome,
+}
+
+/// What becomes of the values of an [`Evaluation`].
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome {
+    Stored {
+        to: Slot,
+    },
+    Reduced {
+        reduction: Reduction,
+        kept: Layers,
+    },
+    /// The formula gives each term, and then the steps of the lookup.
+    Scattered {
+        to: Slot,
+        field: FieldId,
+        lookup: Lookup,
+    },
 }
 
 impl Work {
@@ -164,10 +242,24 @@ impl Work {
             }
             Work::Clear { to } => (Vec::new(), vec![*to]),
             Work::Inject { to, value } => {
-                let loads = value.loads().chain([(*to, Offsets::NONE)]);
+                let loads = value.value.loads().chain([(*to, Offsets::NONE)]);
                 (loads.collect(), vec![*to])
             }
-            Work::Sample(value) => (value.loads().collect(), Vec::new()),
+            Work::Sample(receiver) => (receiver.value.loads().collect(), Vec::new()),
+            Work::Project(projection) => {
+                let loads = kernels[projection.kernel].body.loads();
+                let loads = loads.flat_map(|(slot, offsets)| {
+                    projection.corners(offsets).map(|corner| (slot, corner))
+                });
+                (loads.collect(), vec![projection.to])
+            }
+            // A scatter writes anywhere but at the point itself, which `Assigner::add_sweeps` notes.
+            Work::Evaluate(Evaluation { value, outcome }) => match *outcome {
+                Outcome::Stored { to } => (value.loads().collect(), vec![to]),
+                Outcome::Reduced { .. } | Outcome::Scattered { .. } => {
+                    (value.loads().collect(), Vec::new())
+                }
+            },
         }
     }
 }
@@ -175,15 +267,21 @@ impl Work {
 /// What an injection or a sample evaluates at each corner of its points.
 #[derive(Clone, Debug)]
 pub struct PointValue {
+    pub set: PointSetId,
+    pub value: FormulaValue,
+}
+
+/// The value of an operation that has no kernel.
+#[derive(Clone, Debug)]
+pub struct FormulaValue {
     /// An index into the program's statements.
     pub statement: usize,
-    pub set: PointSetId,
     pub formula: Formula,
     /// The slot of each version that the formula reads, sorted.
     pub reads: Vec<(Version, Slot)>,
 }
 
-impl PointValue {
+impl FormulaValue {
     #[inline]
     pub fn slot_of(&self, version: Version) -> Slot {
         self.reads[self.reads.partition_point(|&(other, _)| other < version)].1
@@ -208,6 +306,8 @@ pub struct Kernel {
     pub between_records: Option<BetweenRecords>,
     /// The hull of its sweeps.
     pub region: Region,
+    /// Those that it computes. Past the segment's uniforms it is given [those of the present one](Layers::uniform_count).
+    pub layers: Layers,
     /// The axes of its ordered block, if any. It takes the planes and rows of a box one by one, in these directions.
     pub order: Vec<Direction>,
     /// The places from one of its points to the next.
@@ -226,7 +326,7 @@ pub struct BetweenRecords {
 impl Schedule {
     /// The kernels that take turns at a sweep, each with the share of the steps in which it runs.
     pub fn kernels_of(&self, sweep: &Sweep) -> Vec<(usize, f64)> {
-        let Work::Compute(kernel) = sweep.work else {
+        let (Work::Compute(kernel) | Work::Project(Projection { kernel, .. })) = sweep.work else {
             return Vec::new();
         };
         let Some(between) = self.kernels[kernel].between_records else {
@@ -251,9 +351,11 @@ impl Schedule {
     pub(crate) fn stored_points(&self) -> f64 {
         let mut points = 0.0;
         for buffer in self.buffers.values().filter(|buffer| buffer.is_used) {
-            let size = self.ghosts[buffer.ghosts].span.extent();
+            let class = &self.ghosts[buffer.ghosts];
+            let size = class.span.extent();
             let axes = Axis::all().filter(|&axis| buffer.axes[axis]);
-            points += axes.map(|axis| size[axis] as f64).product::<f64>();
+            points +=
+                class.weight(self.precision) * axes.map(|axis| size[axis] as f64).product::<f64>();
         }
         points
     }
@@ -266,8 +368,26 @@ impl Schedule {
             .sum()
     }
 
+    /// Whether any kernel has producers.
     pub fn has_ring_buffers(&self) -> bool {
-        self.buffers.keys().any(|slot| self.is_ring_buffer(slot))
+        self.kernels.iter().any(|kernel| kernel.feed.is_some())
+    }
+
+    /// The layers of all its sweeps, if those are alike and no layer reads what another writes. Each layer can then go
+    /// through the whole segment by itself.
+    pub fn independent_layers(&self) -> Option<Layers> {
+        let layers = self.sweeps.values().next()?.layers;
+        let mut looked_up = self
+            .kernels
+            .iter()
+            .flat_map(|kernel| kernel.body.looked_up());
+        let are_alike = self.sweeps.values().all(|sweep| sweep.layers == layers);
+        (are_alike && !looked_up.any(|slot| self.buffers[slot].changes)).then_some(layers)
+    }
+
+    /// Whether a slot holds its values as the kernels compute them.
+    pub fn has_own_precision(&self, slot: Slot) -> bool {
+        self.ghosts_of(slot).element == ElementType::from(self.precision)
     }
 
     pub fn is_ring_buffer(&self, slot: Slot) -> bool {

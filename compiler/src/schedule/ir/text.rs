@@ -12,6 +12,9 @@ impl fmt::Display for Schedule {
             f.write_str(self.block_prefix(index))?;
             self.write_work(f, &sweep.work)?;
             write!(f, " on {}", sweep.region)?;
+            for range in sweep.layers.ranges() {
+                write!(f, " by {:?}", range.indices())?;
+            }
             if sweep.every > 1 {
                 write!(f, " every {}", sweep.every)?;
             }
@@ -58,6 +61,11 @@ impl Schedule {
             Work::Clear { .. } => f.write_str("clear"),
             Work::Inject { .. } => f.write_str("inject"),
             Work::Sample(_) => f.write_str("sample"),
+            Work::Project(projection) => {
+                let label = &self.kernels[projection.kernel].label;
+                write!(f, "project {label} from {}", projection.region)
+            }
+            Work::Evaluate(evaluation) => write!(f, "evaluate s{}", evaluation.value.statement),
         }
     }
 }

@@ -9,10 +9,12 @@
 use cranelift_entity::SecondaryMap;
 
 use super::access::Access;
-use super::body::{Body, Scalar};
+use super::body::Scalar;
 use super::ghosts::overhang;
 use super::handles::Slot;
+use super::sweeps::Kernel;
 use super::sweeps::{Schedule, Sweep};
+use crate::program::Layers;
 use crate::program::Offsets;
 use crate::region::{Axis, Point, Region};
 use crate::verifier::{Verdict, ensure};
@@ -20,7 +22,7 @@ use crate::verifier::{Verdict, ensure};
 impl Schedule {
     pub fn verify(&self) -> Verdict {
         for kernel in &self.kernels {
-            self.verify_body(&kernel.body)
+            self.verify_body(kernel)
                 .map_err(|violation| format!("kernel {}: {violation}", kernel.label))?;
         }
         let mut is_filled = SecondaryMap::<Slot, bool>::new();
@@ -61,17 +63,27 @@ impl Schedule {
         Ok(())
     }
 
-    fn verify_body(&self, body: &Body) -> Verdict {
+    fn verify_body(&self, Kernel { body, layers, .. }: &Kernel) -> Verdict {
+        for slot in body.looked_up() {
+            ensure!(
+                !self.is_ring_buffer(slot) && body.stores().all(|stored| stored != slot),
+                "it looks up {slot} while that changes"
+            );
+        }
         for (index, step) in (0..).zip(&body.steps) {
+            let lookup_steps: Vec<u32>;
             let operands = match step {
-                Scalar::Lookup { .. } => todo!("FIELDS"),
+                Scalar::Lookup { steps, .. } => {
+                    lookup_steps = steps.iter().flatten().copied().collect();
+                    &lookup_steps
+                }
                 Scalar::Apply(op, operands) => &operands[..op.arity()],
                 Scalar::Store { value, .. } | Scalar::Reduce { value, .. } => {
                     std::slice::from_ref(value)
                 }
                 &Scalar::Uniform(uniform) => {
                     ensure!(
-                        (uniform as usize) < self.uniforms.result_count(),
+                        (uniform as usize) < self.uniforms.result_count() + layers.uniform_count(),
                         "there is no uniform {uniform}"
                     );
                     &[]
@@ -109,7 +121,9 @@ impl Schedule {
                 is_filled[slot] && self.buffers[slot].is_used,
                 "it reads {slot}, which holds nothing"
             );
-            self.verify_load(sweep, slot, offsets, stores.contains(&slot))?;
+            if !sweep.layers.is_off_grid {
+                self.verify_load(sweep, slot, offsets, stores.contains(&slot))?;
+            }
         }
         for slot in stores {
             self.verify_store(sweep, slot)?;
@@ -160,6 +174,10 @@ impl Schedule {
         ensure!(
             self.is_within(slot, &sweep.region, self.ghosts_of(slot).margin),
             "it writes {slot} beyond the margin"
+        );
+        ensure!(
+            Layers::whole(sweep.layers.axes()) == Layers::whole(self.ghosts_of(slot).layers.axes()),
+            "it writes {slot} in other layers"
         );
         ensure!(
             self.lattice_of(slot).ratio == sweep.lattice.ratio,

@@ -5,9 +5,10 @@ use rustc_hash::FxHashMap;
 use super::contents::{Content, Contents};
 use crate::flow::Segment;
 use crate::program::{
-    Beyond, FieldId, Leaf, MAX_OPERANDS, Node, NodeId, Offset, Offsets, Op, Reduction, Scale,
-    Version,
+    Beyond, DataAxis, FieldId, LOOKUP_AXES, Layers, Leaf, Lookup, MAX_OPERANDS, Node, NodeId,
+    Offset, Offsets, Op, Reduction, Scale, Version,
 };
+use crate::region::{AXES, by_axis};
 use crate::region::{Axis, Region};
 use crate::schedule::ir::body::{Body, Scalar};
 
@@ -27,7 +28,7 @@ impl<'a> BodySources<'a> {
     pub fn new(segment: &'a Segment, contents: &'a Contents) -> BodySources<'a> {
         let mut heights: Vec<u32> = Vec::with_capacity(segment.graph.nodes().len());
         for node in segment.graph.nodes() {
-            let operands = node.operands().iter();
+            let operands = node.computed_operands().iter();
             let below = operands.map(|id| heights[id.index()]).max().unwrap_or(0);
             heights.push(below + u32::from(matches!(node, Node::Apply(..))));
         }
@@ -43,6 +44,8 @@ impl<'a> BodySources<'a> {
 /// The values of its maps are indices into the body's steps.
 pub struct BodyBuilder<'a> {
     sources: &'a BodySources<'a>,
+    /// Those that the body is to run on.
+    layers: Layers,
     body: Body<Content>,
     /// Each step so far, so that an equal one is not added again.
     shared: FxHashMap<Scalar<Content>, u32>,
@@ -57,9 +60,14 @@ pub struct BodyBuilder<'a> {
 }
 
 impl<'a> BodyBuilder<'a> {
-    pub fn new(sources: &'a BodySources<'a>, out_of_reach: &'a [OutOfReach]) -> BodyBuilder<'a> {
+    pub fn new(
+        sources: &'a BodySources<'a>,
+        layers: Layers,
+        out_of_reach: &'a [OutOfReach],
+    ) -> BodyBuilder<'a> {
         BodyBuilder {
             sources,
+            layers,
             body: Body { steps: Vec::new() },
             shared: FxHashMap::default(),
             done: FxHashMap::default(),
@@ -136,7 +144,7 @@ impl<'a> BodyBuilder<'a> {
 
     /// The first of them, if several are as tall.
     fn tallest_missing_operand(&self, node: &Node, at: Offsets) -> Option<NodeId> {
-        let backwards = node.operands().iter().rev().copied();
+        let backwards = node.computed_operands().iter().rev().copied();
         backwards
             .filter(|&operand| !self.done.contains_key(&(operand, at)))
             .max_by_key(|operand| self.sources.heights[operand.index()])
@@ -145,7 +153,17 @@ impl<'a> BodyBuilder<'a> {
     /// Of a node whose operands have been computed at these offsets.
     fn compute(&mut self, node: Node, at: Offsets) -> u32 {
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Lookup(lookup, [read, ..]) => {
+                let mut steps = [None; LOOKUP_AXES];
+                for (axis, &operand) in lookup.stepped_axes().zip(node.computed_operands()) {
+                    steps[axis] =
+                        Some(self.clamped(self.done[&(operand, at)], lookup.counts[axis]));
+                }
+                let Node::Leaf(Leaf::Read(version)) = self.sources.segment.graph[read] else {
+                    unreachable!("a lookup names a read")
+                };
+                self.look_up(version, lookup, steps, at)
+            }
             Node::Leaf(leaf) => self.leaf(leaf, at),
             Node::Shift(operand, _) | Node::Hold(operand) => self.done[&(operand, at)],
             Node::Apply(op, _) => {
@@ -164,6 +182,10 @@ impl<'a> BodyBuilder<'a> {
             Leaf::Number(bits) => Scalar::Constant(precision.encode(f64::from_bits(bits))),
             Leaf::Bits(bits) => Scalar::Constant(bits & precision.ones()),
             Leaf::Uniform(index) => Scalar::Uniform(index),
+            Leaf::PointIndex => self.of_the_layer(self.layers.ranges().len()),
+            Leaf::DataCoordinate(axis) => self
+                .data_coordinate(axis)
+                .expect("the body runs along the axis"),
             Leaf::Coordinate(axis) => match at.0[axis] {
                 Offset::By(offset) => Scalar::Coordinate { axis, offset },
                 Offset::At(fixed) => Scalar::Constant(precision.encode(fixed as f64)),
@@ -180,12 +202,94 @@ impl<'a> BodyBuilder<'a> {
         self.push(step)
     }
 
+    /// `None` if the body does not run along the axis.
+    fn data_coordinate(&self, axis: DataAxis) -> Option<Scalar<Content>> {
+        Some(self.of_the_layer(self.layers.position(axis)?))
+    }
+
+    /// See [`Layers::uniform_count`].
+    fn of_the_layer(&self, position: usize) -> Scalar<Content> {
+        let uniforms = self.sources.segment.uniforms.result_count();
+        Scalar::Uniform((uniforms + position) as u32)
+    }
+
+    /// What every read of a field gives, if it is out of reach.
+    fn far_constant(&mut self, field: FieldId) -> Option<u32> {
+        let segment = self.sources.segment;
+        let far = self.out_of_reach.iter().find(|far| far.field == field)?;
+        let constant = segment.fields[field]
+            .element
+            .round(f64::from_bits(far.constant));
+        Some(self.push(Scalar::Constant(segment.precision.encode(constant))))
+    }
+
+    /// From 0 to below `count`. Each operation gives its second operand for a NaN.
+    fn clamped(&mut self, steps: u32, count: u32) -> u32 {
+        let not_negative = self.apply_with_number(Op::Greater, steps, 0);
+        self.apply_with_number(Op::Lesser, not_negative, count as i32 - 1)
+    }
+
+    /// `steps` are clamped, and by their positions in the lookup's counts.
+    fn look_up(
+        &mut self,
+        version: Version,
+        lookup: Lookup,
+        steps: [Option<u32>; LOOKUP_AXES],
+        at: Offsets,
+    ) -> u32 {
+        let segment = self.sources.segment;
+        let id = segment.field_of(version);
+        if let Some(constant) = self.far_constant(id) {
+            return constant;
+        }
+        let field = &segment.fields[id];
+        let first = at.then(lookup.least());
+        let mut offsets = field_offsets(segment, version, first);
+        for axis in Axis::all().filter(|&axis| steps[axis].is_some()) {
+            offsets.0[axis] = first.0[axis];
+        }
+        if far_reads::has_a_constant_end(field) {
+            self.bounded_reads.push((id, offsets));
+            self.bounded_reads.push((id, at.then(lookup.greatest())));
+        }
+        let layers = self.layers_on(field.layers(), &steps[AXES..]);
+        self.push(Scalar::Lookup {
+            buffer: self.sources.contents.of(version),
+            offsets,
+            counts: by_axis(|axis| lookup.counts[axis].max(1)),
+            steps: [steps[0], steps[1], steps[2], layers],
+        })
+    }
+
+    /// The layers from the one that the kernel is given to the one with these indices. Along an axis that the body
+    /// does not run on, it is given the first.
+    fn layers_on(&mut self, of_field: Layers, indices: &[Option<u32>]) -> Option<u32> {
+        let mut distance = None;
+        for (axis, &index) in of_field.axes().zip(indices) {
+            distance =
+                distance.map(|outer| self.apply_with_number(Op::Mul, outer, axis.size as i32));
+            let Some(mut along) = index else { continue };
+            if let Some(present) = self.data_coordinate(axis) {
+                let present = self.push(present);
+                along = self.push(Scalar::Apply(Op::Sub, [along, present, 0, 0]));
+            }
+            distance = Some(match distance {
+                Some(outer) => self.push(Scalar::Apply(Op::Add, [outer, along, 0, 0])),
+                None => along,
+            });
+        }
+        if let (Some(along_data), Some(_)) = (distance, of_field.points) {
+            let points = self.push(self.of_the_layer(self.layers.ranges().len() + 1));
+            return Some(self.push(Scalar::Apply(Op::Mul, [along_data, points, 0, 0])));
+        }
+        distance
+    }
+
     fn read(&mut self, version: Version, at: Offsets) -> u32 {
         let segment = self.sources.segment;
         let field = segment.field_of(version);
-        if let Some(far) = self.out_of_reach.iter().find(|far| far.field == field) {
-            let constant = f64::from_bits(far.constant);
-            return self.push(Scalar::Constant(segment.precision.encode(constant)));
+        if let Some(constant) = self.far_constant(field) {
+            return constant;
         }
         let buffer = self.sources.contents.of(version);
         let offsets = field_offsets(segment, version, at);
@@ -195,6 +299,10 @@ impl<'a> BodyBuilder<'a> {
         if offsets == Offsets::NONE
             && let Some(&value) = self.forwarded.get(&buffer)
         {
+            let element = segment.fields[field].element;
+            if element.rounds(segment.precision) {
+                return self.push(Scalar::Apply(Op::RoundTo(element), [value, 0, 0, 0]));
+            }
             return value;
         }
         self.push(Scalar::Load { buffer, offsets })

@@ -52,8 +52,11 @@ impl Contents {
             of_version.push(content);
 
             let target = operation.target();
-            let is_fresh = matches!(operation, Operation::Assign { fresh: true, .. });
-            replaced.push(target.filter(|_| !is_fresh).map(|field| held[field]));
+            replaced.push(
+                target
+                    .filter(|_| !operation.is_fresh())
+                    .map(|field| held[field]),
+            );
             if let Some(field) = target {
                 held[field] = content;
             }
@@ -77,21 +80,20 @@ impl Contents {
 /// The target and the source of an operation that copies all of a field, if their buffers may move. Those of tables and
 /// of ordered segments may not.
 fn whole_copy(segment: &Segment, operation: &Operation) -> Option<(FieldId, Version)> {
-    let &Operation::Assign {
-        field,
-        region,
-        value,
-        ..
-    } = operation
-    else {
+    let &Operation::Assign { field, value, .. } = operation else {
         return None;
     };
     let Node::Leaf(Leaf::Read(source)) = segment.graph[value] else {
         return None;
     };
-    let suits =
-        |field: FieldId| region == segment.fields[field].span && !segment.fields[field].is_table;
-    let may_rename = !segment.is_ordered() && suits(field) && suits(segment.field_of(source));
+    let target = &segment.fields[field];
+    let suits = |other: &Field| {
+        let has_the_same_storage =
+            (other.element, other.layers()) == (target.element, target.layers());
+        operation.assigns_all_of(other) && has_the_same_storage && !other.is_table
+    };
+    let may_rename =
+        !segment.is_ordered() && suits(target) && suits(&segment.fields[segment.field_of(source)]);
     may_rename.then_some((field, source))
 }
 

@@ -109,6 +109,11 @@ impl SegmentReads {
                     read.latest = Some(contents.of(version));
                     read.all = RoughSet::of(contents.of(version));
                 }
+                Node::Lookup(_, [field, ..]) => {
+                    let field = inputs[field.index()];
+                    read.latest_shifted = read.latest_shifted.max(field.latest);
+                    read.shifted |= field.all;
+                }
                 Node::Shift(..) => {
                     read.latest_shifted = read.latest;
                     read.shifted = read.all;
@@ -210,12 +215,15 @@ impl Newcomer<'_> {
         let first = group.statements[0];
         let operation = &segment.operations[self.index];
         let leader = &segment.operations[first];
-        // Sources and receivers have no region, and so stay alone.
-        let are_on_boxes = operation.region().is_some() && leader.region().is_some();
+        let can_be_fused = |operation: &Operation| {
+            operation.has_kernel() && !matches!(operation, Operation::Project { .. })
+        };
         let ratio_of = |statement: usize| segment.ratios.ratio(&segment.spans[statement]);
         // It may read what the group writes only at the point itself, and may not write it again.
         let first_written = Some(Content::made_by(segment, first));
-        are_on_boxes
+        can_be_fused(operation)
+            && can_be_fused(leader)
+            && operation.layers() == leader.layers()
             && self.inputs.latest_shifted < first_written
             && self.contents.replaced[self.index] < first_written
             && self.runs_in_step_with(group)

@@ -7,7 +7,7 @@ use super::contents::{Content, Contents};
 use super::groups::MAX_STATEMENTS;
 use super::stages::{LoopNest, NestStage, Outside, StageOutput, StagedSegment, loop_nest};
 use crate::flow::{AlongBlock, Segment};
-use crate::program::{Direction, FieldId, Offset, Offsets, Operation};
+use crate::program::{Direction, FieldId, Offset, Offsets};
 use crate::region::Region;
 use crate::schedule::ir::distances::ReadDistances;
 
@@ -66,7 +66,7 @@ pub fn stage<'a>(segment: &'a Segment, contents: &'a Contents) -> StagedSegment<
         segment,
         contents,
         stages,
-        stored_spans: Vec::new(),
+        stored_boxes: Vec::new(),
     }
 }
 
@@ -84,10 +84,25 @@ fn nest_of(segment: &Segment, sources: &BodySources, statements: &[usize]) -> Lo
 fn fuse(segment: &Segment, sources: &BodySources, block: &AlongBlock) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     let mut group_loads = Vec::new();
+    let mut follows_a_lookup = false;
+    let targets: Vec<_> = block
+        .operations
+        .clone()
+        .map(|index| target_of(segment, index))
+        .collect();
     for index in block.operations.clone() {
-        let loads: Vec<_> = nest_of(segment, sources, &[index]).body.loads().collect();
+        let body = nest_of(segment, sources, &[index]).body;
+        let loads: Vec<_> = body.loads().collect();
+        // One that reads other layers of what the block assigns needs all of them done first, and none changed.
+        let stays_alone = body
+            .looked_up()
+            .any(|content| targets.contains(&field_of(segment, content)));
+        let is_parted = std::mem::replace(&mut follows_a_lookup, stays_alone) || stays_alone;
         match groups.last_mut() {
-            Some(group) if may_join(segment, &block.axes, group, &group_loads, index, &loads) => {
+            Some(group)
+                if !is_parted
+                    && may_join(segment, &block.axes, group, &group_loads, index, &loads) =>
+            {
                 group.push(index);
             }
             _ => {
@@ -103,17 +118,18 @@ fn fuse(segment: &Segment, sources: &BodySources, block: &AlongBlock) -> Vec<Vec
 fn output_of(segment: &Segment, contents: &Contents, index: usize, is_swept: bool) -> StageOutput {
     let operation = &segment.operations[index];
     let region = operation.covered();
-    let is_whole = region == segment.fields[target_of(segment, index)].span;
+    let is_whole = operation.assigns_all_of(&segment.fields[target_of(segment, index)]);
     let replaces = contents.replaced[index];
     let outside = match replaces {
         // A plane reads the old values of the later ones.
         Some(base) if is_swept || !is_whole => Outside::Kept(base),
-        _ if matches!(operation, Operation::Assign { fresh: true, .. }) => Outside::Zero,
+        _ if operation.is_fresh() => Outside::Zero,
         _ => Outside::Nothing,
     };
     StageOutput {
         content: Content::made_by(segment, index),
         region,
+        layers: operation.layers(),
         outside,
         replaces,
     }
@@ -152,6 +168,7 @@ fn may_join(
     };
     region == segment.operations[first].covered()
         && segment.spans[index] == segment.spans[first]
+        && segment.operations[index].layers() == segment.operations[first].layers()
         && group.len() < MAX_STATEMENTS
         && !group_writes(target)
         && !group_loads.iter().chain(loads).any(is_sideways)

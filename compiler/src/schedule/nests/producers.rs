@@ -44,8 +44,8 @@ impl NestStage {
         for nest in &self.nests {
             inputs.extend(self.loads(nest).iter().map(|&(content, _)| content));
         }
-        if let Some(points) = &self.points {
-            inputs.extend(points.loads.iter().map(|&(content, _)| content));
+        if let Some(work) = &self.formula {
+            inputs.extend(work.loads.iter().map(|&(content, _)| content));
         }
         inputs.sort_unstable();
         inputs.dedup();
@@ -75,6 +75,14 @@ impl NestStage {
         producers.any(|(producer, reach)| {
             reach.all.volume() > 1.0 && producer.body.loads().any(|(loaded, _)| loaded == content)
         })
+    }
+
+    /// Whether a kernel of the stage reads `content` at a computed index.
+    pub fn looks_up(&self, content: Content) -> bool {
+        let nests = self.nests.iter().chain(&self.producers);
+        nests
+            .flat_map(|nest| nest.body.looked_up())
+            .any(|looked_up| looked_up == content)
     }
 
     /// One for each producer.
@@ -133,7 +141,14 @@ impl NestStage {
 
     /// Makes a nest the stage's first producer if it suits, and tells whether it does.
     fn try_add_producer(&mut self, producer: &LoopNest, rolling_axis: Axis) -> bool {
-        if self.points.is_some() || self.producers.len() == MAX_PRODUCERS {
+        let has_room = self.formula.is_none()
+            && self.projection.is_none()
+            && self.producers.len() < MAX_PRODUCERS;
+        // A ring buffer has a few planes of one layer.
+        if !has_room
+            || producer.layers != self.nests[0].layers
+            || producer.body.stores().any(|stored| self.looks_up(stored))
+        {
             return false;
         }
         self.producers.insert(0, producer.clone());
@@ -205,7 +220,7 @@ pub fn fold<'a>(staged: &StagedSegment<'a>) -> Option<StagedSegment<'a>> {
         segment: staged.segment,
         contents: staged.contents,
         stages: remaining,
-        stored_spans: staged.stored_spans.clone(),
+        stored_boxes: staged.stored_boxes.clone(),
     })
 }
 
@@ -223,9 +238,12 @@ fn possible_producers(staged: &StagedSegment) -> Vec<usize> {
         let Some(nest) = stage.nests.first() else {
             continue;
         };
-        let reduces = nest.body.reductions().next().is_some();
-        let mut outputs = stage.outputs.iter();
-        if !reduces && !outputs.any(|output| needs_a_buffer.contains(&output.content)) {
+        let reduces = stage.projection.is_some() || nest.body.reductions().next().is_some();
+        let fits_a_ring_buffer = |output: &StageOutput| {
+            let has_its_type = staged.element_of(output.content) == staged.segment.precision.into();
+            has_its_type && !needs_a_buffer.contains(&output.content)
+        };
+        if !reduces && stage.outputs.iter().all(fits_a_ring_buffer) {
             possible.push(index);
         }
     }

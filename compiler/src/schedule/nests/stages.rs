@@ -6,7 +6,7 @@ use super::far_reads::{BoxesAlike, OutOfReach};
 use super::groups::Group;
 use super::stored::{StoredBox, StoredNest};
 use crate::flow::Segment;
-use crate::program::{Formula, Offsets, Operation, Origin, PointSetId};
+use crate::program::{Dimension, ElementType, Formula, Layers, Offsets, Operation, Origin};
 use crate::region::{AXES, Region};
 use crate::schedule::ir::body::Body;
 
@@ -16,15 +16,24 @@ pub struct StagedSegment<'a> {
     pub contents: &'a Contents,
     /// In the order in which they run.
     pub stages: Vec<NestStage>,
-    /// For each stored expression, the span of its buffer.
-    pub stored_spans: Vec<Region>,
+    /// For each stored expression, what its buffer holds.
+    pub stored_boxes: Vec<StoredBox>,
 }
 
 impl StagedSegment<'_> {
     pub fn span_of(&self, content: Content) -> Region {
         match content {
             Content::Version(version) => self.segment.fields[self.segment.field_of(version)].span,
-            Content::Stored(index) => self.stored_spans[index as usize],
+            Content::Stored(index) => self.stored_boxes[index as usize].span,
+        }
+    }
+
+    pub fn element_of(&self, content: Content) -> ElementType {
+        match content {
+            Content::Version(version) => {
+                self.segment.fields[self.segment.field_of(version)].element
+            }
+            Content::Stored(_) => self.segment.precision.into(),
         }
     }
 
@@ -56,8 +65,10 @@ pub struct NestStage {
     pub producers: Vec<LoopNest>,
     /// The nests of the common box without their reductions for records. Empty unless those are taken only in some steps.
     pub between_records: Vec<NestBetweenRecords>,
-    /// `Some` for a source or a receiver, which has no nests.
-    pub points: Option<PointWork>,
+    /// `Some` for an operation that has no kernel, and so no nests.
+    pub formula: Option<FormulaWork>,
+    /// `Some` if its nest computes the terms of a projection, which is this one of the segment's operations.
+    pub projection: Option<usize>,
     /// It runs once in so many steps.
     pub every: u64,
 }
@@ -69,16 +80,11 @@ pub struct NestBetweenRecords {
     pub every: u64,
 }
 
-/// What a source or a receiver evaluates round its points.
+/// What is evaluated for an operation that has no kernel.
 #[derive(Clone)]
-pub struct PointWork {
+pub struct FormulaWork {
     /// An index into the segment's operations.
     pub operation: usize,
-    pub set: PointSetId,
-    /// The box in which its points may lie.
-    pub within: Region,
-    /// The span whose indices that is in.
-    pub span: Region,
     pub formula: Formula,
     pub loads: Vec<(Content, Offsets)>,
 }
@@ -88,6 +94,8 @@ pub struct StageOutput {
     pub content: Content,
     /// The points that the stage computes.
     pub region: Region,
+    /// Those in which it does.
+    pub layers: Layers,
     pub outside: Outside,
     /// What its field held before, even if none of that is kept.
     pub replaces: Option<Content>,
@@ -112,11 +120,21 @@ pub struct LoopNest {
     pub regions: Vec<Region>,
     /// The span whose indices those are in.
     pub span: Region,
+    pub layers: Layers,
     /// It runs once in so many steps.
     pub every: u64,
 }
 
 impl StageOutput {
+    /// The points that it computes in every layer.
+    pub fn hole(&self) -> Region {
+        if self.layers.is_whole() {
+            self.region
+        } else {
+            Region::EMPTY
+        }
+    }
+
     /// The content from which it takes the points outside its region.
     pub fn base(&self) -> Option<Content> {
         match self.outside {
@@ -134,7 +152,8 @@ impl NestStage {
             nests,
             producers: Vec::new(),
             between_records: Vec::new(),
-            points: None,
+            formula: None,
+            projection: None,
             every,
         }
     }
@@ -150,12 +169,12 @@ pub fn build<'a>(
     let names = segment.names_of(stored.iter().flat_map(|nest| &nest.nodes).copied());
     let mut sources = BodySources::new(segment, contents);
     let mut stages = Vec::new();
-    let mut stored_spans = Vec::new();
+    let mut stored_boxes = Vec::new();
     let mut waiting = stored.iter().peekable();
     for (index, group) in groups.iter().enumerate() {
         while let Some(nest) = waiting.next_if(|nest| nest.stored_box.before_group == index) {
             stages.push(storing_stage(nest, &names, &mut sources));
-            stored_spans.resize(sources.stored.len(), nest.stored_box.span);
+            stored_boxes.resize(sources.stored.len(), nest.stored_box);
         }
         stages.push(group_stage(segment, contents, &sources, group));
     }
@@ -163,7 +182,7 @@ pub fn build<'a>(
         segment,
         contents,
         stages,
-        stored_spans,
+        stored_boxes,
     }
 }
 
@@ -173,6 +192,7 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
     let StoredBox {
         span,
         region,
+        layers,
         every,
         ..
     } = stored.stored_box;
@@ -181,6 +201,7 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
         outputs.push(StageOutput {
             content: Content::Stored(number as u32),
             region,
+            layers,
             outside: Outside::Nothing,
             replaces: None,
         });
@@ -191,12 +212,13 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
         }
     };
     let mut nests = Vec::new();
-    for (piece, body) in bodies(sources, &[region], fill) {
+    for (piece, body) in bodies(sources, &[region], layers, fill) {
         nests.push(LoopNest {
             label: Origin::label(&names[first..first + outputs.len()]),
             body,
             regions: piece.regions,
             span,
+            layers,
             every,
         });
     }
@@ -210,9 +232,10 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
 fn bodies(
     sources: &BodySources,
     regions: &[Region],
+    layers: Layers,
     fill: impl Fn(&mut BodyBuilder),
 ) -> Vec<(BoxesAlike, Body<Content>)> {
-    let mut whole = BodyBuilder::new(sources, &[]);
+    let mut whole = BodyBuilder::new(sources, layers, &[]);
     fill(&mut whole);
     let pieces = whole.pieces_of(regions);
     let mut with_every_read = Some(whole.finish());
@@ -221,7 +244,7 @@ fn bodies(
         let body = match with_every_read.take_if(|_| piece.out_of_reach.is_empty()) {
             Some(body) => body,
             None => {
-                let mut builder = BodyBuilder::new(sources, &piece.out_of_reach);
+                let mut builder = BodyBuilder::new(sources, layers, &piece.out_of_reach);
                 fill(&mut builder);
                 builder.finish()
             }
@@ -243,12 +266,22 @@ fn group_stage(
         outputs.extend(output_of(segment, contents, statement));
     }
     let mut stage = NestStage::of_nests(Vec::new(), outputs, segment.operations[first].every());
-    stage.points = point_work(segment, contents, first);
-    if stage.points.is_some() {
+    let leader = &segment.operations[first];
+    if !leader.has_kernel() {
+        stage.formula = Some(formula_work(segment, contents, first));
         return stage;
     }
+    if let Operation::Project { region, .. } = *leader {
+        // All terms of one result need one kernel, so far reads do not cut it.
+        stage
+            .nests
+            .push(loop_nest(segment, sources, &[first], vec![region], &[]));
+        stage.projection = Some(first);
+        return stage;
+    }
+    let layers = leader.layers();
     let fill = |builder: &mut BodyBuilder| add_statements(builder, segment, &group.statements);
-    for (piece, body) in bodies(sources, &[group.common], fill) {
+    for (piece, body) in bodies(sources, &[group.common], layers, fill) {
         let between = between_records(segment, sources, group, &piece);
         stage.between_records.extend(between);
         stage
@@ -264,7 +297,7 @@ fn group_stage(
             continue;
         }
         let fill = |builder: &mut BodyBuilder| add_statements(builder, segment, &[statement]);
-        for (piece, body) in bodies(sources, &rim, fill) {
+        for (piece, body) in bodies(sources, &rim, layers, fill) {
             let mut nest = nest_with(segment, &[statement], body, piece.regions);
             nest.label += ", at the rim";
             stage.nests.push(nest);
@@ -301,10 +334,23 @@ fn between_records(
 fn output_of(segment: &Segment, contents: &Contents, index: usize) -> Option<StageOutput> {
     let operation = &segment.operations[index];
     let field = operation.target()?;
-    let grid = segment.spans[index];
+    let target = &segment.fields[field];
     let replaces = contents.replaced[index];
+    let (region, layers) = match *operation {
+        Operation::Assign { region, layers, .. } => (region, layers),
+        Operation::Project { region, layers, .. } => {
+            let mut kept = layers.filtered(|axis| target.has(Dimension::Data(axis)));
+            kept.points = None;
+            (target.flattened(region), kept)
+        }
+        _ => (target.span, target.layers()),
+    };
+    let adds = matches!(
+        operation,
+        Operation::Inject { .. } | Operation::Scatter { .. }
+    );
     // A table of the tape is written in place, wherever the runtime has put it.
-    let is_whole = operation.region() == Some(grid) && !segment.fields[field].is_table;
+    let is_whole = region == target.span && layers.is_whole() && !adds && !target.is_table;
     let outside = if is_whole {
         Outside::Nothing
     } else {
@@ -312,37 +358,30 @@ fn output_of(segment: &Segment, contents: &Contents, index: usize) -> Option<Sta
     };
     Some(StageOutput {
         content: Content::made_by(segment, index),
-        region: operation.region().unwrap_or(grid),
+        region,
+        layers,
         outside,
         replaces,
     })
 }
 
-/// `None` unless the operation is a source or a receiver.
-fn point_work(segment: &Segment, contents: &Contents, operation: usize) -> Option<PointWork> {
-    let (Operation::Inject {
-        set, within, value, ..
-    }
-    | Operation::Sample {
-        set, within, value, ..
-    }) = segment.operations[operation]
-    else {
-        return None;
-    };
-    let mut formula = Formula::extract(&segment.graph, value);
+fn formula_work(segment: &Segment, contents: &Contents, operation: usize) -> FormulaWork {
+    let value = segment.operations[operation].value();
+    let roots = segment
+        .graph
+        .deposit(value)
+        .map_or(vec![value], |deposit| deposit.values);
+    let mut formula = Formula::extract_all(&segment.graph, &roots);
     formula.map_offsets(|version, offsets| field_offsets(segment, version, offsets));
     let loads = formula
         .reads()
         .map(|(version, offsets)| (contents.of(version), offsets))
         .collect();
-    Some(PointWork {
+    FormulaWork {
         operation,
-        set,
-        within,
-        span: segment.spans[operation],
         formula,
         loads,
-    })
+    }
 }
 
 /// Computes these assignments and reductions, point by point.
@@ -353,7 +392,8 @@ pub fn loop_nest(
     regions: Vec<Region>,
     out_of_reach: &[OutOfReach],
 ) -> LoopNest {
-    let mut builder = BodyBuilder::new(sources, out_of_reach);
+    let layers = segment.operations[statements[0]].layers();
+    let mut builder = BodyBuilder::new(sources, layers, out_of_reach);
     add_statements(&mut builder, segment, statements);
     nest_with(segment, statements, builder.finish(), regions)
 }
@@ -383,6 +423,7 @@ fn nest_with(
         body,
         regions,
         span: segment.spans[statements[0]],
+        layers: segment.operations[statements[0]].layers(),
         every: periods.min().expect("a nest has a statement"),
     }
 }

@@ -23,7 +23,8 @@ use rustc_hash::FxHashSet;
 use super::groups::{Group, RoughSet, SegmentReads};
 use super::rows::Expansion;
 use crate::flow::Segment;
-use crate::program::{Leaf, Node, NodeId, Offsets, Op};
+use crate::program::{Layers, Leaf, Node, NodeId, Offsets, Op};
+use crate::region::AXES;
 use crate::region::{Region, by_axis};
 use crate::schedule::policy::{OperationCosts, Policy};
 
@@ -40,6 +41,9 @@ const MAX_NESTS_TRIED: usize = 64;
 
 /// The cost of inlining is capped at that of so many buffers, far beyond the point at which storing pays.
 const MAX_COST_IN_BUFFERS: f64 = 100.0;
+
+/// A vector that is gathered lane by lane takes about as long as so many that are loaded whole.
+const LOADS_OF_A_LOOKUP: f64 = 8.0;
 
 /// The expressions that one loop nest stores.
 #[derive(PartialEq)]
@@ -59,6 +63,8 @@ pub struct StoredBox {
     /// That of its buffer. The region may reach a little beyond, into ghost cells.
     pub span: Region,
     pub region: Region,
+    /// All those along which it varies.
+    pub layers: Layers,
     /// It is computed once in so many steps.
     pub every: u64,
     /// It is computed ahead of this group, and the groups from there on load it.
@@ -78,6 +84,8 @@ struct Use {
     span: Region,
     /// The user runs once in so many steps.
     every: u64,
+    /// The user's.
+    layer_count: usize,
 }
 
 impl Use {
@@ -112,6 +120,7 @@ pub fn choose(
         costs,
         first_ready_group: reads.first_ready_groups(segment, groups),
         code_sizes: code_sizes(segment),
+        layers: layers_of_nodes(segment),
         inline_cycles: inline_cycles(segment, &FxHashSet::default(), costs),
         cuts: FxHashSet::default(),
     };
@@ -148,6 +157,8 @@ struct Chooser<'a> {
     first_ready_group: Vec<usize>,
     /// For each node, the operations that a copy of it adds to a kernel.
     code_sizes: Vec<f64>,
+    /// For each node. Empty if no operation has a data axis.
+    layers: Vec<Layers>,
     /// For each node, what it costs to compute once more.
     inline_cycles: Vec<f64>,
     /// The nodes that are stored only to relieve a [crowded](super::rows) group.
@@ -173,7 +184,7 @@ impl Chooser<'_> {
             let is_cut = uses.len() == 1 && first_loading_use == 0 && self.cuts.contains(&id);
             // No group reads its own results through a shift, so all uses of a shift could load it.
             if is_cut || shift_needs_a_buffer(node, &uses) || self.storing_pays(id, could_load) {
-                let stored_box = self.box_for(could_load);
+                let stored_box = self.box_for(id, could_load);
                 // A cut gets a nest to itself, since sharing one would crowd that in turn. With no inputs it shares no
                 // loads, so it joins no nest, and nothing joins its own.
                 let inputs = if is_cut {
@@ -191,6 +202,7 @@ impl Chooser<'_> {
                     region: stored_box.region,
                     span: stored_box.span,
                     every: stored_box.every,
+                    layer_count: assumed_count(stored_box.layers),
                 });
             }
 
@@ -209,18 +221,19 @@ impl Chooser<'_> {
         nests
     }
 
-    /// For each node, the statements whose whole value it is. Sources and receivers load no stored expression.
+    /// For each node, the statements whose whole value it is. Only kernels load stored expressions.
     fn uses_by_statements(&self) -> Vec<Vec<Use>> {
         let mut uses_of = vec![Vec::new(); self.segment.graph.nodes().len()];
         for (group, Group { statements, .. }) in self.groups.iter().enumerate() {
             for &statement in statements {
                 let operation = &self.segment.operations[statement];
-                if let Some(region) = operation.region() {
+                if operation.has_kernel() {
                     uses_of[operation.value().index()].push(Use {
                         group,
                         nest: None,
                         offsets: Offsets::NONE,
-                        region,
+                        region: operation.covered(),
+                        layer_count: assumed_count(operation.layers()),
                         span: self.segment.spans[statement],
                         every: operation.every(),
                     });
@@ -232,19 +245,27 @@ impl Chooser<'_> {
 
     /// Whether it is cheaper to compute a node once and load it for these uses, or its copies would be too much code.
     fn storing_pays(&self, id: NodeId, uses: &[Use]) -> bool {
-        if uses.len() < 2 || !matches!(self.segment.graph[id], Node::Apply(..)) {
+        // One use repeats it too, in the layers along which it does not vary.
+        let own_layers = assumed_count(self.layers_of(id));
+        let is_repeated = uses.len() > 1 || uses.iter().any(|used| used.layer_count > own_layers);
+        if !is_repeated || !matches!(self.segment.graph[id], Node::Apply(..) | Node::Lookup(..)) {
             return false;
         }
         let copied_operations = (uses.len() - 1) as f64 * self.code_sizes[id.index()];
         if uses.len() > MAX_INLINED_USES || copied_operations > MAX_COPIED_OPERATIONS {
             return true;
         }
-        let stored_box = self.box_for(uses);
+        let stored_box = self.box_for(id, uses);
+        if stored_box.layers.points.is_some() {
+            // It could take any amount of memory.
+            return false;
+        }
         // Points are averaged over the steps, since a record may be taken only in some.
-        let points_stored = stored_box.region.volume() / stored_box.every as f64;
+        let points_stored =
+            stored_box.region.volume() * own_layers as f64 / stored_box.every as f64;
         let points_used: f64 = uses
             .iter()
-            .map(|used| used.region.volume() / used.every as f64)
+            .map(|used| used.region.volume() * used.layer_count as f64 / used.every as f64)
             .sum();
         // A stored point is computed once, goes out to its buffer and back, and is loaded by each use.
         let cycles = self.inline_cycles[id.index()];
@@ -254,8 +275,12 @@ impl Chooser<'_> {
         storing * self.policy.least_storing_gain < inlining
     }
 
-    /// The least box that serves all these uses, which are sorted by group.
-    fn box_for(&self, uses: &[Use]) -> StoredBox {
+    fn layers_of(&self, id: NodeId) -> Layers {
+        self.layers.get(id.index()).copied().unwrap_or_default()
+    }
+
+    /// The least box that serves all these uses of a node, which are sorted by group.
+    fn box_for(&self, id: NodeId, uses: &[Use]) -> StoredBox {
         let mut region = Region::EMPTY;
         let mut span = Region::EMPTY;
         let mut every = 0;
@@ -268,6 +293,7 @@ impl Chooser<'_> {
             // Rounded to the span of a field where one is near, so that the two can share buffers.
             span: self.segment.ratios.snapped(&span),
             region,
+            layers: self.layers_of(id),
             every,
             before_group: uses[0].group,
         }
@@ -284,12 +310,13 @@ impl Chooser<'_> {
             let mut roots = Vec::new();
             for &statement in &group.statements {
                 let operation = &self.segment.operations[statement];
-                if operation.region().is_some() {
+                if operation.has_kernel() {
                     roots.push(operation.value());
                 }
             }
             let may_store = |id: NodeId| {
                 matches!(self.segment.graph[id], Node::Apply(..))
+                    && self.layers_of(id).points.is_none()
                     && self.first_ready_group[id.index()] <= index
             };
             for _ in 0..MAX_CUTS {
@@ -386,7 +413,7 @@ fn inline_cycles(
             };
         }
         let total = match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Lookup(..) => of_operands + LOADS_OF_A_LOOKUP * costs.load,
             Node::Leaf(Leaf::Read(_)) => costs.load,
             Node::Leaf(_) => 0.0,
             Node::Apply(Op::Div | Op::Sqrt, _) => of_operands + costs.divide,
@@ -398,6 +425,63 @@ fn inline_cycles(
         cycles.push(total.min(MAX_COST_IN_BUFFERS * costs.buffer));
     }
     cycles
+}
+
+/// A run may load any number of points.
+fn assumed_count(layers: Layers) -> usize {
+    const POINTS_OF_A_SET: usize = 100;
+    layers.data_count() * layers.points.map_or(1, |_| POINTS_OF_A_SET)
+}
+
+/// See `Chooser::layers`.
+fn layers_of_nodes(segment: &Segment) -> Vec<Layers> {
+    let mut of_nodes: Vec<Layers> = Vec::new();
+    if segment
+        .operations
+        .iter()
+        .all(|operation| operation.layers().is_single())
+    {
+        return of_nodes;
+    }
+    // Operations that have a point set share a segment only if it is the same.
+    let any_set = segment
+        .operations
+        .iter()
+        .find_map(|operation| operation.layers().points);
+    for node in segment.graph.nodes() {
+        let mut axes = Vec::new();
+        let mut points = node
+            .operands()
+            .iter()
+            .find_map(|operand| of_nodes[operand.index()].points);
+        for operand in node.computed_operands() {
+            axes.extend(of_nodes[operand.index()].axes());
+        }
+        match *node {
+            Node::Leaf(Leaf::DataCoordinate(axis)) => axes.push(axis),
+            Node::Leaf(Leaf::PointIndex) => points = any_set,
+            Node::Leaf(Leaf::Read(version)) => {
+                let layers = segment.fields[segment.field_of(version)].layers();
+                axes.extend(layers.axes());
+                points = layers.points;
+            }
+            Node::Lookup(lookup, [field, ..]) => {
+                let pairs = of_nodes[field.index()].axes().zip(&lookup.counts[AXES..]);
+                axes.extend(
+                    pairs
+                        .filter(|&(_, &count)| count == 0)
+                        .map(|(axis, _)| axis),
+                );
+            }
+            _ => {}
+        }
+        axes.sort_unstable();
+        axes.dedup();
+        let mut layers = Layers::whole(axes);
+        layers.points = points;
+        of_nodes.push(layers);
+    }
+    of_nodes
 }
 
 /// The operations of each node, with those of a shared operand divided among its users.

@@ -4,7 +4,9 @@ use cranelift_entity::PrimaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::Classes;
+use super::far_axes::far_axes;
 use super::lattices::Lattices;
+use crate::program::Layers;
 use crate::program::{Direction, FieldId, Offsets};
 use crate::region::{AXES, Axis, Region};
 use crate::schedule::ir::access::{self, Access, Touched};
@@ -15,6 +17,7 @@ use crate::schedule::ir::sweeps::{Block, Buffer, Kernel, Schedule, Sweep, Work};
 use crate::schedule::nests::contents::Content;
 use crate::schedule::nests::stages::{LoopNest, NestStage, StagedSegment};
 use crate::schedule::policy::Policy;
+use crate::schedule::{Evaluation, Outcome};
 
 pub struct Assigner<'a> {
     pub staged: &'a StagedSegment<'a>,
@@ -90,7 +93,11 @@ impl<'a> Assigner<'a> {
 
     /// A slot of the class that holds nothing of use, which is a new one if need be.
     pub fn take_free(&mut self, class: ClassId) -> Slot {
-        let axes = self.staged.segment.grid.has_axes();
+        let axes = if self.classes.ghosts[class].layers.is_off_grid {
+            [false; AXES]
+        } else {
+            self.staged.segment.grid.has_axes()
+        };
         self.free[class]
             .pop()
             .unwrap_or_else(|| self.buffers.push(Buffer::spare(class, axes)))
@@ -101,9 +108,13 @@ impl<'a> Assigner<'a> {
     }
 
     pub fn add_ring_buffer(&mut self, ring_buffer: RingBuffer) -> Slot {
+        let segment = self.staged.segment;
         self.buffers.push(Buffer {
             ring_buffer: Some(ring_buffer),
-            ..Buffer::spare(Classes::OF_THE_GRID, self.staged.segment.grid.has_axes())
+            ..Buffer::spare(
+                self.classes.of_ring_buffers(segment),
+                segment.grid.has_axes(),
+            )
         })
     }
 
@@ -121,6 +132,7 @@ impl<'a> Assigner<'a> {
             feed,
             between_records: None,
             region: regions.fold(Region::EMPTY, |hull, region| hull.hull(region)),
+            layers: nest.layers,
             order: order.to_vec(),
             ratio: self.lattices.of_span(nest.span).ratio,
         });
@@ -128,13 +140,24 @@ impl<'a> Assigner<'a> {
     }
 
     /// Adds a sweep for each of the regions, which are in the indices of `span`.
-    pub fn add_sweeps(&mut self, work: Work, regions: &[Region], span: Region, every: u64) {
+    pub fn add_sweeps(
+        &mut self,
+        work: Work,
+        regions: &[Region],
+        span: Region,
+        layers: Layers,
+        every: u64,
+    ) {
         let lattice = self.lattices.of_span(span);
         let (loads, stores) = work.loads_and_stores(&self.kernels, &self.buffers);
         for &region in regions {
             let mut accesses = Vec::with_capacity(loads.len() + stores.len());
             for &(slot, offsets) in &loads {
-                let buffer = self.touched(slot);
+                let mut buffer = self.touched(slot);
+                if layers.is_off_grid {
+                    // Each rank looks up the points that it owns, so this needs no halo.
+                    buffer.axes = [false; AXES];
+                }
                 accesses.push(Access::of(&buffer, offsets, false, &region, &lattice));
             }
             for &slot in &stores {
@@ -142,19 +165,59 @@ impl<'a> Assigner<'a> {
                 accesses.push(Access::of(&buffer, Offsets::NONE, true, &region, &lattice));
                 self.buffers[slot].changes = true;
             }
+            if let Work::Evaluate(Evaluation {
+                outcome: Outcome::Scattered { to, .. },
+                ..
+            }) = work
+            {
+                // It writes only points of its own rank: see `far_axes`.
+                let buffer = Touched {
+                    axes: [false; AXES],
+                    ..self.touched(to)
+                };
+                accesses.push(Access::of(&buffer, Offsets::NONE, true, &region, &lattice));
+                self.buffers[to].changes = true;
+            }
             self.sweeps.push(Sweep {
                 work: work.clone(),
                 region,
                 lattice,
+                layers,
                 every,
                 accesses: access::merged(accesses),
             });
         }
     }
 
-    pub fn add_copy(&mut self, from: Slot, to: Slot, region: Region) {
+    pub fn add_copy(&mut self, from: Slot, to: Slot, region: Region, layers: Layers) {
         let span = self.ghosts_of(to).span;
-        self.add_sweeps(Work::Copy { from, to }, &[region], span, 1);
+        self.add_sweeps(Work::Copy { from, to }, &[region], span, layers, 1);
+    }
+
+    pub fn copy_all(&mut self, from: Slot, to: Slot) {
+        let Ghosts { span, layers, .. } = *self.ghosts_of(to);
+        self.add_copy(from, to, span, layers);
+    }
+
+    /// Carries over all that lies outside a box, in every layer.
+    pub fn keep_beside(&mut self, from: Slot, to: Slot, hole: Region) {
+        if hole.is_empty() {
+            return self.copy_all(from, to);
+        }
+        let Ghosts { span, layers, .. } = *self.ghosts_of(to);
+        self.add_sweeps(
+            Work::Keep { from, to, hole },
+            &span.without(&hole),
+            span,
+            layers,
+            1,
+        );
+    }
+
+    /// The same with zeros.
+    pub fn clear_beside(&mut self, to: Slot, hole: &Region) {
+        let Ghosts { span, layers, .. } = *self.ghosts_of(to);
+        self.add_sweeps(Work::Clear { to }, &span.without(hole), span, layers, 1);
     }
 
     pub fn sweep_count(&self) -> usize {
@@ -207,6 +270,8 @@ impl<'a> Assigner<'a> {
         let buffers_per_kernel = self.buffers_per_kernel();
         let classes = self.classes.ghosts.iter();
         let mut schedule = Schedule {
+            kind: segment.kind,
+            far_axes: far_axes(segment),
             strategy: self.policy.strategy,
             precision: segment.precision,
             buffers_per_kernel,
@@ -266,7 +331,7 @@ impl<'a> Assigner<'a> {
         for (field, mut slot) in ends {
             if becomes.contains_key(&slot) {
                 let copy = self.take_free(self.classes.of_field[field]);
-                self.add_copy(slot, copy, segment.fields[field].span);
+                self.copy_all(slot, copy);
                 slot = copy;
             }
             becomes.insert(slot, Slot::of_field(field));
@@ -284,11 +349,14 @@ impl<'a> Assigner<'a> {
         let mut stored = 0.0;
         for access in self.sweeps.values().flat_map(|sweep| &sweep.accesses) {
             if self.buffers[access.slot].axes == all_axes && counted.insert(access.slot) {
-                stored += self.ghosts_of(access.slot).span.volume();
+                let class = self.ghosts_of(access.slot);
+                stored += class.span.volume() * class.layers.data_count() as f64;
             }
         }
         let kernels = self.kernels.iter();
-        let computed: f64 = kernels.map(|kernel| kernel.region.volume()).sum();
+        let computed: f64 = kernels
+            .map(|kernel| kernel.region.volume() * kernel.layers.data_count() as f64)
+            .sum();
         stored / computed.max(1.0)
     }
 }

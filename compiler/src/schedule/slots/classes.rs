@@ -1,15 +1,23 @@
-//! Sorts buffers into classes by their span and the ghost cells that they carry.
+//! Sorts buffers into classes by their span, their layers, their type and the ghost cells that they carry.
 //!
 //! A buffer stays in its class for ever. So constant ghosts are written once, and a ghost cell always mirrors the same
 //! point, which the tiling relies on.
 
 use rustc_hash::FxHashMap;
 
-use crate::program::{Boundary, Operation};
+use crate::flow::Segment;
+use crate::program::{Boundary, ElementType, Layers, Operation};
 use crate::region::{AXES, Axis, Point, Region, by_axis};
 use crate::schedule::ir::ghosts::{ClassId, Ghosts, overhang};
 use crate::schedule::nests::contents::{Content, Families};
 use crate::schedule::nests::stages::StagedSegment;
+
+/// What a buffer holds, without its ghosts.
+type Contained = (Region, Layers, ElementType);
+
+fn contained_in(class: &Ghosts) -> Contained {
+    (class.span, class.layers, class.element)
+}
 
 #[derive(Default)]
 pub struct Classes {
@@ -19,24 +27,32 @@ pub struct Classes {
     pub of_field: Vec<ClassId>,
     /// For each field, whether any segment assigns it.
     pub is_assigned: Vec<bool>,
-    /// For each span, the class without ghosts. Stored expressions belong to those.
-    bare: FxHashMap<Region, ClassId>,
-    element: crate::program::ElementType,
+    /// The classes without ghosts. Stored expressions belong to those.
+    bare: FxHashMap<Contained, ClassId>,
 }
 
 impl Classes {
-    /// It has the grid's span, and no ghosts.
-    pub const OF_THE_GRID: ClassId = 0;
+    /// The class of a segment's ring buffers, which have its precision.
+    pub fn of_ring_buffers(&self, segment: &Segment) -> ClassId {
+        self.bare[&(
+            segment.grid.region(),
+            Layers::default(),
+            segment.precision.into(),
+        )]
+    }
 
     pub fn of_content(&self, staged: &StagedSegment, content: Content) -> ClassId {
         match content {
             Content::Version(version) => self.of_field[staged.segment.field_of(version)],
-            Content::Stored(_) => self.without_ghosts(staged.span_of(content)),
+            Content::Stored(index) => {
+                let stored = &staged.stored_boxes[index as usize];
+                self.bare[&(stored.span, stored.layers, staged.element_of(content))]
+            }
         }
     }
 
-    pub fn without_ghosts(&self, span: Region) -> ClassId {
-        self.bare[&span]
+    pub fn without_ghosts(&self, class: ClassId) -> ClassId {
+        self.bare[&contained_in(&self.ghosts[class])]
     }
 
     /// Finds or adds the class, and deepens its ghosts if need be.
@@ -44,7 +60,7 @@ impl Classes {
         for (id, class) in self.ghosts.iter_mut().enumerate() {
             let has_same_rules =
                 Axis::all().all(|axis| class.rules[axis].is_same_as(wanted.rules[axis]));
-            if class.span == wanted.span && has_same_rules {
+            if contained_in(class) == contained_in(&wanted) && has_same_rules {
                 widen(&mut class.depth, wanted.depth);
                 return id;
             }
@@ -53,14 +69,16 @@ impl Classes {
         self.ghosts.len() - 1
     }
 
-    fn add_span(&mut self, span: Region) {
-        if !self.bare.contains_key(&span) {
+    fn add_bare(&mut self, contained: Contained) {
+        if !self.bare.contains_key(&contained) {
+            let (span, layers, element) = contained;
             let class = self.add(Ghosts {
                 span,
-                element: self.element,
+                layers,
+                element,
                 ..Ghosts::default()
             });
-            self.bare.insert(span, class);
+            self.bare.insert(contained, class);
         }
     }
 }
@@ -70,12 +88,19 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
     let fields = &segments[0].segment.fields;
     let mut classes = Classes {
         is_assigned: vec![false; fields.len()],
-        element: segments[0].segment.precision.into(),
+
         ..Classes::default()
     };
-    classes.add_span(segments[0].segment.grid.region());
+    for staged in segments {
+        let segment = staged.segment;
+        classes.add_bare((
+            segment.grid.region(),
+            Layers::default(),
+            segment.precision.into(),
+        ));
+    }
     for field in fields.iter() {
-        classes.add_span(field.span);
+        classes.add_bare((field.span, field.layers(), field.element));
     }
     let mut overhangs = Overhangs {
         families,
@@ -83,8 +108,8 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
         of_span: FxHashMap::default(),
     };
     for staged in segments {
-        for &span in &staged.stored_spans {
-            classes.add_span(span);
+        for stored in &staged.stored_boxes {
+            classes.add_bare((stored.span, stored.layers, staged.segment.precision.into()));
         }
         let operations = staged.segment.operations.iter();
         for field in operations.filter_map(Operation::target) {
@@ -101,6 +126,7 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
         });
         let class = classes.add(Ghosts {
             span: field.span,
+            layers: field.layers(),
             element: field.element,
             rules,
             depth,
@@ -138,9 +164,10 @@ impl Overhangs<'_> {
                     }
                 }
             }
-            if let Some(points) = &stage.points {
-                for &(content, offsets) in &points.loads {
-                    self.touch(staged, content, &offsets.reach(&points.within));
+            if let Some(work) = &stage.formula {
+                let region = staged.segment.operations[work.operation].covered();
+                for &(content, offsets) in &work.loads {
+                    self.touch(staged, content, &offsets.reach(&region));
                 }
             }
         }

@@ -50,7 +50,15 @@ fn spans_along(axis: Axis, staged: &StagedSegment, inputs: &[Vec<Content>]) -> V
     if segment.operations.is_empty() {
         return vec![segment.grid.region()];
     }
-    let mut spans = [&segment.spans[..], &staged.stored_spans].concat();
+    let mut spans = segment.spans.clone();
+    spans.extend(staged.stored_boxes.iter().map(|stored| stored.span));
+    for stage in staged
+        .stages
+        .iter()
+        .filter(|stage| stage.projection.is_some())
+    {
+        spans.push(staged.span_of(stage.outputs[0].content));
+    }
     for &content in inputs.iter().flatten() {
         if staged.axes_of(content)[axis] {
             spans.push(staged.span_of(content));

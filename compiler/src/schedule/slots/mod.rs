@@ -2,9 +2,12 @@
 
 mod assigner;
 mod classes;
+mod far_axes;
+mod formulas;
 mod lattices;
 mod ordered;
 mod placement;
+mod projection;
 mod ring_buffers;
 mod unordered;
 

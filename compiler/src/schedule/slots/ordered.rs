@@ -122,8 +122,7 @@ impl InPlace<'_> {
     fn update_shadow(&mut self, shadow: &mut Shadow) -> Slot {
         let field = shadow.field;
         let slot = *shadow.slot.get_or_insert_with(|| self.spare_for(field));
-        let region = self.segment.fields[field].span;
-        self.assigner.add_copy(self.homes[&field], slot, region);
+        self.assigner.copy_all(self.homes[&field], slot);
         slot
     }
 
@@ -178,15 +177,12 @@ impl InPlace<'_> {
         }
         let home = self.homes[&field];
         if output.outside == Outside::Zero {
-            let whole = segment.fields[field].span;
-            let clear = Work::Clear { to: home };
             // As a clear, a statement that stores only 0 can be trimmed.
             if let [Scalar::Constant(0), Scalar::Store { .. }] = nest.body.steps[..] {
-                self.assigner.add_sweeps(clear, &[whole], whole, 1);
+                self.assigner.clear_beside(home, &Region::EMPTY);
                 return;
             }
-            let outside = whole.without(&output.region);
-            self.assigner.add_sweeps(clear, &outside, whole, 1);
+            self.assigner.clear_beside(home, &output.hole());
         }
 
         self.assigner.slot_of.clear();
@@ -203,10 +199,15 @@ impl InPlace<'_> {
                 && !shadowed.contains_key(&content)
                 && distances_of(segment, load, &nest.regions[0]).is_sideways(axes)
         });
-        if reads_sideways {
+        let reads_other_layers = nest
+            .body
+            .looked_up()
+            .any(|content| self.assigner.slot_of[&content] == home);
+        if reads_sideways || reads_other_layers {
             let spare = self.spare_for(field);
             self.add_nest_into(spare, nest, axes);
-            self.assigner.add_copy(spare, home, output.region);
+            self.assigner
+                .add_copy(spare, home, output.region, output.layers);
             self.assigner.release(spare);
         } else {
             self.add_nest(nest, axes);
@@ -215,7 +216,8 @@ impl InPlace<'_> {
 
     fn add_nest(&mut self, nest: &LoopNest, axes: &[Direction]) {
         let work = Work::Compute(self.assigner.add_kernel(nest, None, axes));
-        self.assigner.add_sweeps(work, &nest.regions, nest.span, 1);
+        self.assigner
+            .add_sweeps(work, &nest.regions, nest.span, nest.layers, 1);
     }
 
     /// Sends the nest's store to a spare slot.

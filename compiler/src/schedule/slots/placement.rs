@@ -34,7 +34,8 @@ pub fn choose(
         return Placement::Over(replaced);
     }
     // Any other buffer needs the rest of the grid carried over, which a small update is not worth.
-    let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < largest;
+    let is_small = 2.0 * output.region.volume() < largest || !output.layers.is_whole();
+    let is_small = stage.nests.len() == 1 && is_small;
     match output.base() {
         Some(base) if is_small && dying.contains(&base) => Placement::Aside { base },
         Some(_) if is_small => Placement::Apart,
@@ -56,6 +57,8 @@ fn may_overwrite(
     // A table never changes its buffer.
     if table_of(segment, content) != table_of(segment, output.content)
         || assigner.class_of(content) != assigner.class_of(output.content)
+        || stage.looks_up(content)
+        || stage.projection.is_some()
     {
         return false;
     }
@@ -65,7 +68,7 @@ fn may_overwrite(
         let mut outputs = stage.outputs.iter();
         let is_base_of_another = outputs.any(|other| other.base() == Some(content));
         let fills_in_a_rim = stage.nests.len() > 1 && output.outside != Outside::Nothing;
-        if is_base_of_another || fills_in_a_rim {
+        if is_base_of_another || fills_in_a_rim || !output.layers.is_whole() {
             return false;
         }
     }

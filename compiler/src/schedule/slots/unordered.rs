@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 use super::assigner::Assigner;
 use super::placement::{self, Placement};
 use super::ring_buffers::add_producers;
-use crate::program::Offsets;
+use super::{formulas, projection};
 use crate::region::Region;
 use crate::schedule::ir::ring_buffers::Feed;
-use crate::schedule::ir::sweeps::{BetweenRecords, PointValue, Schedule, Work};
+use crate::schedule::ir::sweeps::{BetweenRecords, Schedule, Work};
 use crate::schedule::nests::contents::Content;
 use crate::schedule::nests::stages::{
-    NestBetweenRecords, NestStage, Outside, PointWork, StageOutput, StagedSegment,
+    NestBetweenRecords, NestStage, Outside, StageOutput, StagedSegment,
 };
 
 pub fn assign(mut assigner: Assigner) -> Schedule {
@@ -19,9 +19,10 @@ pub fn assign(mut assigner: Assigner) -> Schedule {
     let largest_regions = largest_regions(staged);
     for (index, stage) in staged.stages.iter().enumerate() {
         let inputs = std::mem::take(&mut assigner.inputs[index]);
-        match &stage.points {
-            Some(points) => add_point_stage(&mut assigner, index, stage, points),
-            None => {
+        match (&stage.formula, stage.projection) {
+            (Some(work), _) => formulas::add_stage(&mut assigner, index, stage, work),
+            (None, Some(operation)) => projection::add_stage(&mut assigner, stage, operation),
+            (None, None) => {
                 let dying = dying_inputs(&assigner, index, stage, &inputs);
                 add_nest_stage(&mut assigner, stage, dying, &largest_regions);
             }
@@ -42,7 +43,7 @@ pub fn assign(mut assigner: Assigner) -> Schedule {
 /// For each span, the points of the largest region that a loop nest assigns.
 fn largest_regions(staged: &StagedSegment) -> FxHashMap<Region, f64> {
     let mut largest = FxHashMap::<Region, f64>::default();
-    for stage in staged.stages.iter().filter(|stage| stage.points.is_none()) {
+    for stage in staged.stages.iter().filter(|stage| stage.formula.is_none()) {
         for output in &stage.outputs {
             let points = largest.entry(staged.span_of(output.content)).or_default();
             *points = points.max(output.region.volume());
@@ -69,45 +70,6 @@ fn dying_inputs(
     dying
 }
 
-/// A source adds to its field in place, or to a copy if the old values are still needed. A receiver only reads.
-fn add_point_stage(assigner: &mut Assigner, index: usize, stage: &NestStage, points: &PointWork) {
-    let staged = assigner.staged;
-    let mut reads = Vec::new();
-    for (version, _) in points.formula.reads() {
-        reads.push((version, assigner.slot_of[&staged.contents.of(version)]));
-    }
-    reads.sort_unstable();
-    let value = PointValue {
-        statement: staged.segment.statements[points.operation],
-        set: points.set,
-        formula: points.formula.clone(),
-        reads,
-    };
-    let Some(&StageOutput {
-        content,
-        outside: Outside::Kept(base),
-        ..
-    }) = stage.outputs.first()
-    else {
-        let work = Work::Sample(value);
-        assigner.add_sweeps(work, &[points.within], points.span, stage.every);
-        return;
-    };
-    let mut loads = points.loads.iter();
-    let reads_neighbours = loads.any(|&(read, offsets)| read == base && offsets != Offsets::NONE);
-    let from = assigner.slot_of[&base];
-    let to = if assigner.last_use[&base] == index && !reads_neighbours {
-        assigner.slot_of.remove(&base);
-        from
-    } else {
-        let copy = assigner.take_free(assigner.class_of(content));
-        assigner.add_copy(from, copy, points.span);
-        copy
-    };
-    assigner.slot_of.insert(content, to);
-    assigner.add_sweeps(Work::Inject { to, value }, &[points.within], points.span, 1);
-}
-
 fn add_nest_stage(
     assigner: &mut Assigner,
     stage: &NestStage,
@@ -132,7 +94,13 @@ fn add_nest_stage(
             .map(|between| add_kernel_between_records(assigner, stage, between, feed.as_ref()));
         let kernel = assigner.add_kernel(nest, feed, &[]);
         assigner.kernels[kernel].between_records = between_records;
-        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.span, nest.every);
+        assigner.add_sweeps(
+            Work::Compute(kernel),
+            &nest.regions,
+            nest.span,
+            nest.layers,
+            nest.every,
+        );
     }
     for (output, placement) in stage.outputs.iter().zip(placements) {
         settle(assigner, output, placement);
@@ -168,29 +136,25 @@ fn add_kernel_between_records(
 }
 
 /// Gives an output its slot, and the points outside its region their values.
-fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
-    let span = assigner.staged.span_of(output.content);
+pub fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
+    let class = assigner.class_of(output.content);
     let to = match placement {
         Placement::Over(content) => assigner.slot_of[&content],
-        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(span)),
-        Placement::Apart => assigner.take_free(assigner.class_of(output.content)),
+        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(class)),
+        Placement::Apart => assigner.take_free(class),
     };
     assigner.slot_of.insert(output.content, to);
-    let work = match output.outside {
-        Outside::Nothing => return,
-        Outside::Zero => Work::Clear { to },
+    match output.outside {
+        Outside::Nothing => {}
+        Outside::Zero => assigner.clear_beside(to, &output.hole()),
         Outside::Kept(base) => {
             let from = assigner.slot_of[&base];
-            // Then the output ends up in its base's buffer, which has those points.
-            if from == to || matches!(placement, Placement::Aside { .. }) {
-                return;
+            // Otherwise the output ends up in its base's buffer, which has those points.
+            if from != to && !matches!(placement, Placement::Aside { .. }) {
+                assigner.keep_beside(from, to, output.hole());
             }
-            let hole = output.region;
-            Work::Keep { from, to, hole }
         }
-    };
-    let outside = span.without(&output.region);
-    assigner.add_sweeps(work, &outside, span, 1);
+    }
 }
 
 /// Once the kernels have run, hands the output the slot of the content that it replaces.
@@ -203,7 +167,7 @@ fn settle(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
             let spare = assigner.slot_of[&output.content];
             let home = assigner.slot_of.remove(&base).expect("a base has a slot");
             assigner.slot_of.insert(output.content, home);
-            assigner.add_copy(spare, home, output.region);
+            assigner.add_copy(spare, home, output.region, output.layers);
             assigner.release(spare);
         }
         Placement::Apart => {}

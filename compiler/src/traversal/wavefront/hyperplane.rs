@@ -156,10 +156,22 @@ pub(super) fn is_written(schedule: &Schedule, sweeps: &Range<usize>, slot: Slot)
     ids.any(|id| schedule.written_by(id).any(|written| written == slot))
 }
 
-/// A fixed or scaled read has an array of its own in a slab, which would miss what the sweeps write.
+/// A fixed or scaled read has an array of its own in a slab, which would miss what the sweeps write. And a slab holds
+/// only one layer of the points round a band, in the precision of its kernels.
 pub(super) fn can_share_a_slab(schedule: &Schedule, sweeps: &Range<usize>) -> bool {
+    if schedule.independent_layers().is_none() {
+        return false;
+    }
     for id in sweeps.clone().map(SweepId::new) {
-        let (loads, _) = schedule.loads_and_stores(&schedule.sweeps[id]);
+        let sweep = &schedule.sweeps[id];
+        let kernels = schedule.kernels_of(sweep).into_iter();
+        let mut looked_up =
+            kernels.flat_map(|(kernel, _)| schedule.kernels[kernel].body.looked_up());
+        let mut slots = sweep.accesses.iter().map(|access| access.slot);
+        if looked_up.next().is_some() || !slots.all(|slot| schedule.has_own_precision(slot)) {
+            return false;
+        }
+        let (loads, _) = schedule.loads_and_stores(sweep);
         for (slot, offsets) in loads {
             let is_a_shift = offsets.0.iter().all(|by| matches!(by, Offset::By(_)));
             if !is_a_shift && is_written(schedule, sweeps, slot) {

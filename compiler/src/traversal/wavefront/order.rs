@@ -71,7 +71,7 @@ impl CacheLines {
 impl Wavefront {
     /// Of the places that a rank has `owned`.
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout, owned: Region) -> Wavefront {
-        let precision = layout.precision;
+        let precision = schedule.precision;
         let mut regions = Vec::new();
         let mut pieces = Vec::new();
         let mut bounds = Region::EMPTY;

@@ -88,6 +88,7 @@ pub(super) fn transpose_nest(
                 label: format!("{label} in a slab"),
                 body: Body { steps },
                 region: cells,
+                layers: sweep.layers,
                 ratio: [1; AXES],
                 order: vec![Direction { axis: Y, descends }],
             });
@@ -193,7 +194,7 @@ impl Transposer {
     /// `region` is that of the step's sweep.
     fn step(&mut self, step: Scalar, region: &Region) -> Scalar {
         match step {
-            Scalar::Lookup { .. } => todo!("FIELDS"),
+            Scalar::Lookup { .. } => unreachable!("a nest with a lookup has no slab"),
             // A kernel would take its own coordinates, which are the cell's.
             Scalar::Coordinate { axis, offset } | Scalar::Index { axis, offset } => {
                 let source = ArraySource::Coordinate {

@@ -3,15 +3,15 @@
 use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 
-use stencilc_compiler::program::{Leaf, Real, Scratch};
+use stencilc_compiler::program::{Leaf, LookupBatch, Real, Scratch};
 use stencilc_compiler::region::Region;
-use stencilc_compiler::schedule::{PointValue, Slot};
+use stencilc_compiler::schedule::{FormulaValue, PointValue, Slot};
 
 use super::context::SweepContext;
 use crate::code::control_word::denormals;
 use crate::storage::points::{Corner, injected};
 
-/// One worker's memory for them. Only the batch in the program's precision is ever used.
+/// One worker's memory for them. Each segment uses the batch in its precision.
 #[derive(Default)]
 pub struct AtPoints {
     single: CornerBatch<f32>,
@@ -46,15 +46,18 @@ impl AtPoints {
         region: &Region,
     ) {
         // What a source reads of its target is from before the statement, so a grid point stays within one batch.
-        let keeps_points_whole = source.reads.iter().any(|&(_, slot)| slot == to);
-        let layer = context.layer::<T>(to);
+        let keeps_points_whole = source.value.reads.iter().any(|&(_, slot)| slot == to);
+        let layer = context.untyped_layer(to);
         let denormals = denormals(context.launch.site.program());
         let add = |corner: &Corner, value: T| {
-            let target = layer.at(corner.at);
             // SAFETY: the corner is in `region`, so the caller's promise covers it.
             unsafe {
-                target.write(injected(target.read(), corner.weight, value, denormals));
-                context.push_ghosts::<T>(to, &Region::at(corner.at));
+                let old = T::round_from(layer.read(corner.at));
+                layer.write(
+                    corner.at,
+                    injected(old, corner.weight, value, denormals).widen(),
+                );
+                context.push_ghosts(to, &Region::at(corner.at));
             }
         };
         let batch = self.batch();
@@ -73,9 +76,14 @@ impl AtPoints {
         if !context.piece.is_owned {
             return;
         }
-        let words = context.launch.corners(context.pass(), receiver.statement);
+        let statement = receiver.value.statement;
+        let all_layers = context.launch.corners(context.pass(), statement);
+        let of_a_layer = all_layers.len() / context.sweep().layers.data_count();
+        let words = &all_layers[context.layer_number() * of_a_layer..];
+        let is_check = context.launch.samples.of_statement(statement).is_check;
         let store = |corner: &Corner, value: T| {
-            words[corner.place].store((corner.weight * value.widen()).to_bits(), Relaxed)
+            let weight = if is_check { 1.0 } else { corner.weight };
+            words[corner.place].store((weight * value.widen()).to_bits(), Relaxed)
         };
         let batch = self.batch();
         // SAFETY: the caller's promise.
@@ -91,12 +99,12 @@ impl<T: Real> CornerBatch<T> {
     unsafe fn for_each_corner(
         &mut self,
         context: &SweepContext,
-        value: &PointValue,
+        PointValue { set, value }: &PointValue,
         region: &Region,
         keeps_points_whole: bool,
         mut visit: impl FnMut(&Corner, T),
     ) {
-        let set = &context.launch.site.points[value.set];
+        let set = &context.launch.site.points[*set];
         let mut rest = set.within(region).peekable();
         while rest.peek().is_some() {
             self.corners.clear();
@@ -119,7 +127,7 @@ impl<T: Real> CornerBatch<T> {
 
     /// # Safety
     /// The corners are in a part of the context's piece whose turn it is.
-    unsafe fn evaluate(&mut self, context: &SweepContext, value: &PointValue) {
+    unsafe fn evaluate(&mut self, context: &SweepContext, value: &FormulaValue) {
         let formula = &value.formula;
         self.values.clear();
         self.registers.denormals = denormals(context.launch.site.program());
@@ -128,8 +136,14 @@ impl<T: Real> CornerBatch<T> {
                 // SAFETY: the caller's promise.
                 unsafe { load_leaf(context, value, leaf, corners, out) }
             };
-            let results = formula.evaluate(&mut self.registers, corners.len(), load);
-            self.values.extend(results);
+            let look_up = |read: &LookupBatch<T>, out: &mut [T]| {
+                // SAFETY: the caller's promise.
+                unsafe { look_up(context, value.slot_of(read.version), read, corners, out) }
+            };
+            let mut results =
+                formula.evaluate_with_lookups(&mut self.registers, corners.len(), load, look_up);
+            self.values
+                .extend(results.next().expect("the formula has a result"));
         }
     }
 }
@@ -141,7 +155,7 @@ impl<T: Real> CornerBatch<T> {
 #[inline]
 unsafe fn load_leaf<T: Real>(
     context: &SweepContext,
-    value: &PointValue,
+    value: &FormulaValue,
     leaf: Leaf,
     corners: &[Corner],
     out: &mut [T],
@@ -152,17 +166,46 @@ unsafe fn load_leaf<T: Real>(
             fill(out, corners, |corner| T::round_from(corner.at[axis] as f64))
         }
         Leaf::Index(axis) => fill(out, corners, |corner| T::with_bits(corner.at[axis] as u64)),
+        Leaf::DataCoordinate(axis) => {
+            let index = context
+                .data
+                .along(axis)
+                .expect("the sweep runs along the axis");
+            out.fill(T::round_from(index.into()));
+        }
         Leaf::PointIndex => fill(out, corners, |corner| T::round_from(corner.point as f64)),
         _ => {
             let read = value.formula.read(leaf);
             let (version, offsets) = read.expect("no other leaf stands in a step");
             let slot = value.slot_of(version);
+            let buffer = context.buffer(slot);
+            let along_data = buffer.layout.layers.number_of(context.data);
             fill(out, corners, |corner| {
-                let layer = context.layer_of_position::<T>(slot, corner.point);
+                let layer = context
+                    .numbered_layer(slot, buffer.layer_number_from(along_data, corner.point));
                 // SAFETY: `check_bounds` covers the piece with these offsets, and the caller vouches for the turn.
-                unsafe { layer.at(offsets.from(corner.at)).read() }
+                T::round_from(unsafe { layer.read(offsets.from(corner.at)) })
             });
         }
+    }
+}
+
+/// # Safety
+/// As for [`CornerBatch::evaluate`].
+unsafe fn look_up<T: Real>(
+    context: &SweepContext,
+    slot: Slot,
+    read: &LookupBatch<T>,
+    corners: &[Corner],
+    out: &mut [T],
+) {
+    let buffer = context.buffer(slot);
+    for (number, (out, corner)) in out.iter_mut().zip(corners).enumerate() {
+        let along_data = read.data_layer(number, &buffer.layout.layers, context.data);
+        let layer =
+            context.numbered_layer(slot, buffer.layer_number_from(along_data, corner.point));
+        // SAFETY: the steps are clamped, `check_bounds` covers all that they reach, and the caller vouches for the turn.
+        *out = T::round_from(unsafe { layer.read(read.point(number, corner.at)) });
     }
 }
 

@@ -16,7 +16,7 @@ use crate::executor::numbers::Numbers;
 use crate::executor::site::Site;
 use crate::storage::buffer_pool::{BufferPool, buffer_classes};
 use crate::storage::memory::PAGE_BYTES;
-use crate::storage::{Buffer, BufferId, HOME, LayerIndex};
+use crate::storage::{Buffer, BufferId, HOME};
 use crate::threads::ThreadPool;
 
 pub struct EngineExecutor {
@@ -120,7 +120,7 @@ impl SegmentRunner for EngineRunner<'_> {
         } = self;
         // SAFETY: `begin_run` was promised the buffers.
         unsafe {
-            match site.program().precision {
+            match site.compiled().segments[block.segment].schedule.precision {
                 Precision::F32 => engine.run::<f32>(site, buffer_pool, thread_pool, block),
                 Precision::F64 => engine.run::<f64>(site, buffer_pool, thread_pool, block),
             }
@@ -128,8 +128,26 @@ impl SegmentRunner for EngineRunner<'_> {
         Ok(())
     }
 
-    fn deliver(&mut self, block: TimeBlock, pass: usize, numbers: &mut Numbers) {
-        self.engine.deliver(self.site, block, pass, numbers);
+    fn run_direct(&mut self, block: TimeBlock, numbers: &mut Numbers) -> Result<(), Error> {
+        // SAFETY: `begin_run` was promised the buffers.
+        unsafe {
+            self.engine.run_direct(
+                self.site,
+                self.buffer_pool,
+                self.thread_pool,
+                block,
+                numbers,
+            )
+        }
+    }
+
+    fn deliver(
+        &mut self,
+        block: TimeBlock,
+        pass: usize,
+        numbers: &mut Numbers,
+    ) -> Result<(), Error> {
+        self.engine.deliver(self.site, block, pass, numbers)
     }
 
     fn buffer_pool(&mut self) -> Option<&mut BufferPool> {
@@ -182,12 +200,14 @@ unsafe fn touch_pages(site: &Site, thread_pool: &mut ThreadPool) {
 /// # Safety
 /// The part is in the home patch and is zero, and no other thread uses it.
 unsafe fn touch(buffer: &Buffer, part: Region) {
-    let layer = buffer.untyped_layer(HOME, LayerIndex::FIRST);
-    let points_per_page = PAGE_BYTES / buffer.layout.precision.bytes();
-    for [z, y, first] in part.rows() {
-        for x in (first..part.hi[X]).step_by(points_per_page) {
-            // SAFETY: the caller's promise.
-            unsafe { layer.at([z, y, x]).write_volatile(0) };
+    let points_per_page = PAGE_BYTES / buffer.layout.element.bytes();
+    for index in buffer.layers() {
+        let layer = buffer.untyped_layer(HOME, index);
+        for [z, y, first] in part.rows() {
+            for x in (first..part.hi[X]).step_by(points_per_page) {
+                // SAFETY: the caller's promise.
+                unsafe { layer.at([z, y, x]).write_volatile(0) };
+            }
         }
     }
 }

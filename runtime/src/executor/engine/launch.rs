@@ -71,6 +71,8 @@ pub struct Launch<'a> {
     pub block: TimeBlock,
     pub tables: TableSlices<'a>,
     pub samples: &'a SampleColumns,
+    /// The most layers of any of its reductions. Each has totals of its own.
+    pub reduced_layers: usize,
 }
 
 impl<'a> Launch<'a> {
@@ -97,9 +99,15 @@ impl<'a> Launch<'a> {
         &self.tables.corners[pass * self.samples.row_length..][columns]
     }
 
-    /// Adds an empty total for each reduction of each pass.
+    /// Among those of [`Launch::start_totals`], the first of one layer in one pass.
+    #[inline]
+    pub fn first_total(&self, pass: usize, layer: usize) -> usize {
+        (pass * self.reduced_layers + layer) * self.loaded.reductions.len()
+    }
+
+    /// Adds an empty total for each reduction of each layer of each pass.
     pub fn start_totals(&self, totals: &mut Vec<Total>) {
-        for _ in 0..self.block.passes {
+        for _ in 0..self.block.passes * self.reduced_layers {
             for &(reduction, _) in &self.loaded.reductions {
                 totals.push(Total::new(reduction));
             }

@@ -6,14 +6,15 @@
 //! The pieces of a task take turns on each tile. So each keeps a *set* of ring buffers until the tile comes that goes
 //! on where it stopped. A column that finds no set first computes the layers before it.
 
+use crate::storage::Layer;
 use rustc_hash::FxHashMap;
 use stencilc_compiler::layout::dot;
 use stencilc_compiler::machine::line_points;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{DataIndex, Real};
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
-use stencilc_compiler::schedule::{Feed, Slot, SweepId, around};
+use stencilc_compiler::schedule::{Feed, RingBuffer, Slot, SweepId, around};
 use stencilc_compiler::total::Total;
-use stencilc_compiler::traversal::{Piece, for_each_part};
+use stencilc_compiler::traversal::for_each_part;
 
 use super::context::SweepContext;
 use crate::code::executable::Executable;
@@ -44,12 +45,15 @@ struct ColumnStart {
     pass: u32,
     sweep: SweepId,
     wraps: Point,
+    data: DataIndex,
     layer: Region,
 }
 
 impl ColumnStart {
-    fn new(piece: &Piece, column: &Region, axis: Axis, first: i64) -> ColumnStart {
+    fn new(context: &SweepContext, column: &Region, axis: Axis, first: i64) -> ColumnStart {
+        let piece = context.piece;
         ColumnStart {
+            data: *context.data,
             pass: piece.pass,
             sweep: piece.sweep,
             wraps: piece.wraps,
@@ -76,7 +80,7 @@ impl RingBuffers {
             let buffers = segment.schedule.buffers.values();
             for ring_buffer in buffers.filter_map(|buffer| buffer.ring_buffer) {
                 let end = (ring_buffer.start + ring_buffer.length) as usize;
-                let bytes = end * compiled.program.precision.bytes();
+                let bytes = end * segment.schedule.precision.bytes();
                 if ring_buffer.lasts {
                     set_bytes = set_bytes.max(bytes);
                 } else {
@@ -94,6 +98,21 @@ impl RingBuffers {
             free_sets: starts,
             waiting_sets: FxHashMap::default(),
         })
+    }
+
+    /// A ring buffer that does not roll, placed so that it holds `region`.
+    pub fn holding<T: Real>(
+        &self,
+        context: &SweepContext,
+        slot: Slot,
+        region: &Region,
+    ) -> Layer<T> {
+        let ring_buffer = context.launch.schedule.buffers[slot].ring_buffer;
+        let ring_buffer = ring_buffer.expect("the slot is a ring buffer");
+        Layer {
+            origin: origin_in(self.temporary, &ring_buffer, region, context),
+            strides: ring_buffer.strides,
+        }
     }
 
     /// Must come before each task, whose passes are others than the last one's.
@@ -119,7 +138,7 @@ impl RingBuffers {
         let has_more_layers = whole.is_some_and(|whole| region.hi[axis] < whole.hi[axis]);
         let will_go_on = feed.lasts && axis != X && has_more_layers;
         for_each_part(region, column_extents(feed, region), |&region| {
-            let start = ColumnStart::new(piece, &region, axis, region.lo[axis]);
+            let start = ColumnStart::new(context, &region, axis, region.lo[axis]);
             let waiting = self.waiting_sets.remove(&start);
             let set = match waiting {
                 Some(set) => set,
@@ -134,7 +153,7 @@ impl RingBuffers {
             // SAFETY: the caller's promise, and a set that waited is as the column before this one left it.
             unsafe { column.run::<T>(caller, waiting.is_some(), totals.as_deref_mut()) };
             if will_go_on && !self.free_sets.is_empty() {
-                let next = ColumnStart::new(piece, &region, axis, region.hi[axis]);
+                let next = ColumnStart::new(context, &region, axis, region.hi[axis]);
                 let displaced = self.waiting_sets.insert(next, set);
                 self.free_sets.extend(displaced);
             } else {
@@ -197,7 +216,7 @@ impl Column<'_> {
             if !region.is_empty() {
                 // SAFETY: the sweep's accesses cover what producers read from buffers, so the caller's promise holds for
                 // that too. The ring buffers are this worker's, and `origin` checks that they have room.
-                unsafe { caller.call(call, |slot| self.origin::<T>(slot), &region) };
+                unsafe { caller.call::<T>(call, |slot| self.origin::<T>(slot).cast(), &region) };
             }
         };
         let axis = feed.axis;
@@ -231,10 +250,10 @@ impl Column<'_> {
     }
 
     /// The address that the point (0, 0, 0) of a slot has or would have.
-    fn origin<T: Real>(&self, slot: Slot) -> *mut T {
+    fn origin<T: Real>(&self, slot: Slot) -> *mut u8 {
         let Consumer { feed, context, .. } = self.consumer;
         let Some(ring_buffer) = &context.launch.schedule.buffers[slot].ring_buffer else {
-            return context.layer::<T>(slot).origin;
+            return context.origin(slot);
         };
         let extent = ring_buffer.extent;
         let producer = feed
@@ -247,21 +266,32 @@ impl Column<'_> {
             // The kernels wrap the index on this axis.
             held = layers(&held, axis, 0, extent[axis]);
         }
-        assert!(
-            Axis::all().all(|axis| held.extent()[axis] <= extent[axis]),
-            "a ring buffer has room for a chunk"
-        );
-        // Its rows are aligned as those of the fields are.
-        let layout = context.launch.site.compiled().layout();
-        let into_line = (held.lo[X] - layout.anchor[X]).rem_euclid(line_points(layout.precision));
         let memory = if ring_buffer.lasts {
             self.set
         } else {
             self.temporary
         };
-        let offset = ring_buffer.start + into_line - dot(held.lo, ring_buffer.strides);
-        memory.cast::<T>().wrapping_offset(offset as isize)
+        origin_in::<T>(memory, ring_buffer, &held, context).cast()
     }
+}
+
+/// The address that the point (0, 0, 0) would have, if the ring buffer in this memory is to hold a box.
+#[inline]
+fn origin_in<T: Real>(
+    memory: *mut u8,
+    ring_buffer: &RingBuffer,
+    held: &Region,
+    context: &SweepContext,
+) -> *mut T {
+    assert!(
+        Axis::all().all(|axis| held.extent()[axis] <= ring_buffer.extent[axis]),
+        "a ring buffer has room for a chunk"
+    );
+    // Its rows are aligned as those of the fields are.
+    let layout = context.launch.site.compiled().layout();
+    let into_line = (held.lo[X] - layout.anchor[X]).rem_euclid(line_points(T::PRECISION));
+    let offset = ring_buffer.start + into_line - dot(held.lo, ring_buffer.strides);
+    memory.cast::<T>().wrapping_offset(offset as isize)
 }
 
 /// The layers, in whole chunks, that the producers must run before the consumer can compute its first.

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use stencilc_compiler::schedule::{Schedule, Work};
+use stencilc_compiler::schedule::{PointValue, Schedule, Work};
 
-use crate::storage::points::PointSet;
+use crate::executor::site::Site;
 
 /// The layout of one pass's row of corners.
 pub struct SampleColumns {
@@ -22,23 +22,26 @@ pub struct SampledStatement {
     pub every: u64,
     /// The corners of one position.
     pub width: usize,
-    /// Those of the row that hold its corners, position by position.
+    /// Whether it checks an index. Its corners then have no weights.
+    pub is_check: bool,
+    /// Those of the row that hold its corners, layer by layer and position by position.
     pub columns: Range<usize>,
 }
 
 impl SampleColumns {
-    pub fn of(schedule: &Schedule, point_sets: &[PointSet]) -> SampleColumns {
+    pub fn of(schedule: &Schedule, site: &Site) -> SampleColumns {
         let mut samples = Vec::new();
         let mut row_length = 0;
         for sweep in schedule.sweeps.values() {
-            if let Work::Sample(value) = &sweep.work {
-                let set = &point_sets[value.set];
+            if let Work::Sample(PointValue { set, value }) = &sweep.work {
+                let set = &site.points[*set];
                 let first = row_length;
-                row_length += set.width() * set.positions.len();
+                row_length += sweep.layers.data_count() * set.width() * set.positions.len();
                 samples.push(SampledStatement {
                     statement: value.statement,
                     every: sweep.every,
                     width: set.width(),
+                    is_check: site.program().index_checks.contains_key(&value.statement),
                     columns: first..row_length,
                 });
             }

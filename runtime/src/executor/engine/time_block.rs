@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::direct;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Planned;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Operation, Precision, Real, Reduction};
 use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::{Schedule, Slot};
 use stencilc_compiler::total::Total;
+use stencilc_compiler::traversal::Traversal;
 
 use super::launch::{Launch, PassTables};
 use super::samples::SampleColumns;
@@ -25,6 +27,8 @@ use crate::threads::ThreadPool;
 /// A time block is cut short rather than hold more sampled corners than this, or than a part of the grid's points.
 const SAMPLED_CORNERS: f64 = (1 << 20) as f64;
 const SAMPLED_SHARE_OF_GRID: f64 = 0.25;
+/// Or more totals than this.
+const MOST_TOTALS: usize = 1 << 18;
 /// The corners that the ranks merge at once.
 const MERGED_CORNERS: usize = 1 << 16;
 
@@ -35,14 +39,18 @@ pub struct Engine {
     hulls: Vec<Region>,
     /// Those of the last time block. The driver fills in the uniforms before the next.
     pub(super) tables: PassTables,
-    /// Each reduction of each pass of the last time block.
+    /// Each reduction of each layer of each pass of the last time block.
     totals: Vec<Total>,
+    /// Those of one statement's results.
+    kept_totals: Vec<Total>,
     team: Team,
 }
 
 /// What depends on a segment and on the point sets that were loaded.
 struct PreparedSegment {
     samples: SampleColumns,
+    /// See [`Launch::reduced_layers`].
+    reduced_layers: usize,
     /// In a time block.
     most_passes: u64,
     /// `None` if one rank has the whole grid.
@@ -52,12 +60,23 @@ struct PreparedSegment {
 impl PreparedSegment {
     fn new(site: &Site, planned: &Planned) -> PreparedSegment {
         let Planned { schedule, plan, .. } = planned;
-        let samples = SampleColumns::of(schedule, &site.points);
+        let samples = SampleColumns::of(schedule, site);
+        let mut reduced_layers = 1;
+        let mut reductions = 1;
+        for kernel in &schedule.kernels {
+            for _ in kernel.body.reductions() {
+                reduced_layers = reduced_layers
+                    .max(kernel.layers.data_count() * site.point_count(&kernel.layers));
+                reductions += 1;
+            }
+        }
+        let with_totals = (MOST_TOTALS / (reduced_layers * reductions)) as u64;
         let part_of_grid = SAMPLED_SHARE_OF_GRID * schedule.grid.volume() / plan.ranks() as f64;
         let fitting = SAMPLED_CORNERS.max(part_of_grid) / samples.row_length as f64;
         PreparedSegment {
             samples,
-            most_passes: (fitting as u64).clamp(1, plan.time_block),
+            reduced_layers,
+            most_passes: (fitting as u64).min(with_totals).clamp(1, plan.time_block),
             exchange: site.sharers().map(|_| Exchange::of_block(site, planned)),
         }
     }
@@ -83,6 +102,7 @@ impl Engine {
                 ..PassTables::default()
             },
             totals: Vec::new(),
+            kept_totals: Vec::new(),
             team: Team::new(site)?,
         })
     }
@@ -114,6 +134,7 @@ impl Engine {
             block,
             tables: self.tables.slices(),
             samples: &segment.samples,
+            reduced_layers: segment.reduced_layers,
         };
         let exchange = segment.exchange.as_mut();
         // SAFETY: the caller's promise.
@@ -126,6 +147,47 @@ impl Engine {
             merge_totals(cluster, &mut self.totals);
             let sampled = segment.samples.row_length * block.passes;
             merge_corners(cluster, &mut self.tables.corners[..sampled]);
+        }
+    }
+
+    /// As [`Engine::run`], for a direct segment.
+    ///
+    /// # Safety
+    /// Nothing else uses the site's buffers meanwhile.
+    pub(super) unsafe fn run_direct(
+        &mut self,
+        site: &Site,
+        buffer_pool: &mut BufferPool,
+        thread_pool: &mut ThreadPool,
+        block: TimeBlock,
+        numbers: &mut Numbers,
+    ) -> Result<(), Error> {
+        let Planned { schedule, plan, .. } = &site.compiled().segments[block.segment];
+        let loaded = &site.executable.segments[block.segment];
+        let (Traversal::Direct(pieces), 1) = (&loaded.traversal, block.passes) else {
+            unreachable!("a direct segment has its traversal, and one pass at a time")
+        };
+        self.bind(schedule, buffer_pool, 1);
+        let segment = &mut self.segments[block.segment];
+        let launch = Launch {
+            site,
+            schedule,
+            plan,
+            loaded,
+            block,
+            tables: self.tables.slices(),
+            samples: &segment.samples,
+            reduced_layers: 1,
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(exchange) = &mut segment.exchange {
+                exchange.run(site, launch.tables.buffers, &mut || ());
+            }
+            match schedule.precision {
+                Precision::F32 => direct::run::<f32>(&launch, pieces, thread_pool, numbers),
+                Precision::F64 => direct::run::<f64>(&launch, pieces, thread_pool, numbers),
+            }
         }
     }
 
@@ -162,11 +224,35 @@ impl Engine {
         block: TimeBlock,
         pass: usize,
         numbers: &mut Numbers,
-    ) {
+    ) -> Result<(), Error> {
+        let program = site.program();
+        let step = block.step(pass);
         let reductions = &site.executable.segments[block.segment].reductions;
-        let totals = &self.totals[pass * reductions.len()..];
-        for (&(_, statement), total) in reductions.iter().zip(totals) {
-            numbers.results[statement] = total.value();
+        let of_a_pass = self.segments[block.segment].reduced_layers * reductions.len();
+        let mut errors = Vec::new();
+        for (index, &(reduction, statement)) in reductions.iter().enumerate() {
+            let totals = &self.totals[pass * of_a_pass + index..];
+            let Some(&Operation::Reduce { layers, kept, .. }) =
+                program.statements[statement].operation()
+            else {
+                unreachable!("a reduction has its statement")
+            };
+            self.kept_totals.clear();
+            if layers.is_single() {
+                self.kept_totals.push(totals[0]);
+            } else {
+                let count = kept.data_count() * site.point_count(&kept);
+                self.kept_totals.resize(count, Total::new(reduction));
+                for (data, total) in site
+                    .each_layer(layers)
+                    .zip(totals.iter().step_by(reductions.len()))
+                {
+                    self.kept_totals[kept.number_with_point(&data)].merge(total);
+                }
+            }
+            if let Err(error) = numbers.set_totals(program, statement, step, &self.kept_totals) {
+                errors.push((statement, error));
+            }
         }
         let columns = &self.segments[block.segment].samples;
         for sample in &columns.samples {
@@ -177,8 +263,19 @@ impl Engine {
             let positions = row[sample.columns.clone()].chunks_mut(sample.width);
             let values = &mut numbers.samples[sample.statement];
             values.clear();
-            values.extend(positions.map(take_sum));
-            numbers.results[sample.statement] = values.iter().sum();
+            values.extend(positions.map(if sample.is_check {
+                take_first
+            } else {
+                take_sum
+            }));
+            if let Err(error) = numbers.finish_sample(program, sample.statement, step) {
+                errors.push((sample.statement, error));
+            }
+        }
+        // A later statement may have met a bad index only because an earlier one did.
+        match errors.into_iter().min_by_key(|&(statement, _)| statement) {
+            Some((_, error)) => Err(error),
+            None => Ok(()),
         }
     }
 }
@@ -192,6 +289,16 @@ fn merge_corners(cluster: &dyn Cluster, corners: &mut [AtomicU64]) {
             *corner.get_mut() = word;
         }
     }
+}
+
+/// As [`take_sum`], but gives the first corner that is not 0.
+fn take_first(corners: &mut [AtomicU64]) -> f64 {
+    let mut first = 0.0;
+    for corner in corners {
+        first = Reduction::FirstNonzero
+            .combine(first, f64::from_bits(std::mem::take(corner.get_mut())));
+    }
+    first
 }
 
 /// Adds up the corners of one position, and leaves them 0 for the next time block.

@@ -2,9 +2,11 @@
 
 use std::marker::PhantomData;
 
-use stencilc_compiler::program::Real;
+use super::projection::{Projector, TermKernel};
+use crate::storage::element::with_element;
+use stencilc_compiler::program::{DataIndex, Real};
 use stencilc_compiler::region::{Region, X};
-use stencilc_compiler::schedule::{PointValue, Slot};
+use stencilc_compiler::schedule::{PointValue, Projection, Slot};
 use stencilc_compiler::total::Total;
 
 use super::at_points::AtPoints;
@@ -20,11 +22,14 @@ use crate::storage::memory::Guard;
 
 /// What one thread needs to run any sweep of a program.
 pub struct Worker {
-    /// Its part of each reduction of each pass. Empty between time blocks.
+    /// Its part of each reduction of each layer of each pass. Empty between time blocks.
     pub totals: Vec<Total>,
     pub caller: Caller,
     pub ring_buffers: RingBuffers,
     at_points: AtPoints,
+    projector: Projector,
+    /// Those of the present layer.
+    uniforms: Vec<u64>,
 }
 
 impl Worker {
@@ -39,13 +44,34 @@ impl Worker {
             caller: Caller::new(most_buffers.unwrap_or(0), executable.scratch_bytes),
             ring_buffers: RingBuffers::new(executable, guard)?,
             at_points: AtPoints::default(),
+            projector: Projector::default(),
+            uniforms: Vec::new(),
         })
     }
 
+    /// Does the context's layer, or all those of the sweep if it has none.
+    ///
     /// # Safety
     /// `region` is part of the context's piece, and it is that part's turn: all that it depends on is done, and nothing
     /// that conflicts with it runs meanwhile.
+    #[inline]
     pub unsafe fn sweep<T: Real>(&mut self, context: &SweepContext, region: &Region) {
+        let layers = &context.sweep().layers;
+        if layers.is_single() || *context.data != DataIndex::NONE {
+            // SAFETY: the caller's promise.
+            return unsafe { self.sweep_layer::<T>(context, region) };
+        }
+        let mut uniforms = std::mem::take(&mut self.uniforms);
+        for data in context.launch.site.each_layer(*layers) {
+            // SAFETY: the caller's promise. No layer of a sweep reads what another writes.
+            unsafe { self.sweep_layer::<T>(&context.in_layer::<T>(&data, &mut uniforms), region) };
+        }
+        self.uniforms = uniforms;
+    }
+
+    /// # Safety
+    /// As for [`Worker::sweep`].
+    unsafe fn sweep_layer<T: Real>(&mut self, context: &SweepContext, region: &Region) {
         let mut operations = WorkerOperations::<T> {
             worker: self,
             context,
@@ -73,7 +99,9 @@ impl<T: Real> Operations for WorkerOperations<'_, T> {
             Some(between) if !is_due(step, between.every) => between.kernel,
             _ => kernel,
         };
-        let totals = &mut self.worker.totals[context.pass() * launch.loaded.reductions.len()..];
+        // A sweep with more layers than any reduction has none.
+        let layer = context.layer_number().min(launch.reduced_layers - 1);
+        let totals = &mut self.worker.totals[launch.first_total(context.pass(), layer)..];
         let totals = context.piece.is_owned.then_some(totals);
         let caller = &mut self.worker.caller;
         if let Some(feed) = &launch.schedule.kernels[kernel].feed {
@@ -95,27 +123,30 @@ impl<T: Real> Operations for WorkerOperations<'_, T> {
             totals,
         };
         // SAFETY: the caller's promise, and the worker's scratch memory was made for every kernel.
-        unsafe { caller.call(call, |slot| context.layer::<T>(slot).origin, region) };
+        unsafe { caller.call::<T>(call, |slot| context.origin(slot).cast(), region) };
     }
 
     #[inline]
     unsafe fn copy(&mut self, from: Slot, to: Slot, region: &Region) {
-        let from = self.context.layer::<T>(from);
-        let to = self.context.layer::<T>(to);
+        let from = self.context.untyped_layer(from);
+        let to = self.context.untyped_layer(to);
         let width = region.extent()[X] as usize;
-        for start in region.rows() {
-            // SAFETY: the caller's promise, and two slots are two buffers.
-            unsafe { copy_row(from.at(start), to.at(start), width) };
-        }
+        with_element!(to.element, E => {
+            let (from, to) = (from.typed::<E>(), to.typed::<E>());
+            for start in region.rows() {
+                // SAFETY: the caller's promise, and two slots are two buffers.
+                unsafe { copy_row(from.at(start), to.at(start), width) };
+            }
+        })
     }
 
     #[inline]
     unsafe fn clear(&mut self, to: Slot, region: &Region) {
-        let to = self.context.layer::<T>(to);
+        let to = self.context.untyped_layer(to);
         let width = region.extent()[X] as usize;
         for start in region.rows() {
             // SAFETY: the caller's promise.
-            unsafe { to.at(start).write_bytes(0, width) };
+            unsafe { to.clear_row(start, width) };
         }
     }
 
@@ -133,9 +164,25 @@ impl<T: Real> Operations for WorkerOperations<'_, T> {
         unsafe { at_points.sample::<T>(self.context, value, region) };
     }
 
+    unsafe fn project(&mut self, projection: &Projection, region: &Region) {
+        let Worker {
+            caller,
+            ring_buffers,
+            projector,
+            ..
+        } = self.worker;
+        let kernel = TermKernel {
+            projection,
+            caller,
+            ring_buffers,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { projector.run::<T>(self.context, kernel, region) };
+    }
+
     #[inline]
     unsafe fn push_ghosts(&mut self, slot: Slot, region: &Region) {
         // SAFETY: the caller has just written the region.
-        unsafe { self.context.push_ghosts::<T>(slot, region) };
+        unsafe { self.context.push_ghosts(slot, region) };
     }
 }

@@ -1,7 +1,7 @@
 //! The interpreter as an executor. It copies the fields to its arrays when a run begins, and back when that ends.
 
 use stencilc_compiler::Compiled;
-use stencilc_compiler::program::{FieldId, Precision};
+use stencilc_compiler::program::{ElementType, FieldId, Precision, Program};
 
 use super::statements::Interpreter;
 use super::trace::{Cell, Culprit, Traced};
@@ -24,16 +24,26 @@ impl Executor for InterpreterExecutor {
         // An estimate: an array for each local, and one for each buffer that the engine would have.
         let mut classes = buffer_classes(compiled);
         let mut points = 0.0;
-        for &class in &classes {
-            points += compiled.layouts[class].owned.volume();
-        }
-        for local in program.all_field_ids().skip(fields) {
-            points += compiled.layout_of(local).owned.volume();
+        let locals = program
+            .all_field_ids()
+            .skip(fields)
+            .map(|local| compiled.layout_of(local));
+        for layout in classes
+            .iter()
+            .map(|&class| &compiled.layouts[class])
+            .chain(locals)
+        {
+            let in_a_layer = if layout.layers.is_off_grid {
+                1.0
+            } else {
+                layout.owned.volume()
+            };
+            points += in_a_layer * layout.layers.data_count() as f64;
         }
         classes.truncate(fields);
         MemoryNeeds {
             buffer_classes: classes,
-            other_bytes: points * program.precision.bytes() as f64,
+            other_bytes: points * widest_precision(program).bytes() as f64,
         }
     }
 
@@ -60,11 +70,22 @@ impl Executor for InterpreterExecutor {
         let buffers = site.storage.buffers.values().collect();
         // SAFETY: those are the fields' buffers, and the caller keeps other threads from them.
         unsafe {
-            Ok(match site.program().precision {
+            Ok(match widest_precision(site.program()) {
                 Precision::F32 => Box::new(Interpreter::<f32>::load(site, buffers)),
                 Precision::F64 => Box::new(Interpreter::<f64>::load(site, buffers)),
             })
         }
+    }
+}
+
+/// Of all fields and statements.
+fn widest_precision(program: &Program) -> Precision {
+    let mut fields = program.fields.iter().chain(&program.locals);
+    if fields.any(|field| field.element == ElementType::F64) || !program.wide_statements.is_empty()
+    {
+        Precision::F64
+    } else {
+        program.precision
     }
 }
 
@@ -96,7 +117,7 @@ impl<C: Cell> Stepper for Interpreter<'_, C> {
         None
     }
 
-    fn finish(self: Box<Self>, _: &[Home]) {
+    fn finish(mut self: Box<Self>, _: &[Home]) {
         self.store();
     }
 }
@@ -116,7 +137,7 @@ pub unsafe fn trace_step<'a>(
     let watch = &mut Watch::new(&mut never, None, 0.0);
     // SAFETY: the caller's promise.
     unsafe {
-        match site.program().precision {
+        match widest_precision(site.program()) {
             Precision::F32 => {
                 Interpreter::<Traced<f32>>::load(site, buffers).trace(step, numbers, watch)
             }

@@ -6,6 +6,7 @@
 mod array;
 mod control;
 mod executor;
+mod operations;
 mod outline;
 mod statements;
 mod trace;

@@ -18,8 +18,10 @@ pub struct Outline {
 
 /// The value of one statement.
 pub struct Expression {
-    /// In ascending order, so operands come first and the value last.
+    /// In ascending order, so operands come first.
     pub nodes: Vec<NodeId>,
+    /// Its value. A scatter has its term, and then the steps of its lookup.
+    pub results: Vec<NodeId>,
     /// Its uniforms, as nodes of the timeline.
     pub uniforms: Vec<NodeId>,
     /// Gives the values of those, in their order.
@@ -85,10 +87,14 @@ fn closers(statements: &[Statement]) -> Vec<usize> {
 
 impl Expression {
     fn of(program: &Program, statement: &Statement) -> Expression {
-        let nodes = match statement.operation() {
-            Some(operation) => program.graph.below(operation.value()),
-            None => Vec::new(),
-        };
+        let mut results = Vec::from_iter(statement.operation().map(|operation| operation.value()));
+        if let Some(deposit) = results
+            .first()
+            .and_then(|&value| program.graph.deposit(value))
+        {
+            results = deposit.values;
+        }
+        let nodes = program.graph.below_all(&results);
         let mut uniforms = Vec::new();
         for &id in &nodes {
             if let Node::Leaf(Leaf::Uniform(root)) = program.graph[id] {
@@ -98,6 +104,7 @@ impl Expression {
         Expression {
             uniform_formula: Formula::extract_all(&program.timeline, &uniforms),
             nodes,
+            results,
             uniforms,
         }
     }
@@ -109,17 +116,19 @@ impl Expression {
             .expect("an operand is below its user")
     }
 
-    /// What is wanted of each node, if the value is wanted on `region`.
+    /// What is wanted of each node, if the results are wanted on `region`.
     pub fn demands(&self, program: &Program, region: Region) -> Vec<Demand> {
         let nothing = Demand {
             region: Region::EMPTY,
             users: 0,
         };
         let mut demands = vec![nothing; self.nodes.len()];
-        demands[self.nodes.len() - 1].region = region;
+        for result in &self.results {
+            demands[self.position(result)] = Demand { region, users: 1 };
+        }
         for (index, &id) in self.nodes.iter().enumerate().rev() {
             let node = &program.graph[id];
-            for operand in node.operands() {
+            for operand in node.computed_operands() {
                 let read = offsets_of(node).reach(&demands[index].region);
                 let demand = &mut demands[self.position(operand)];
                 demand.region = demand.region.hull(&read);

@@ -3,38 +3,30 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use stencilc_compiler::points::stored;
 use stencilc_compiler::program::{
-    Direction, FieldId, Formula, Offsets, Operation, PointSetId, Program, Real, Reduction,
-    Statement,
+    Direction, FieldId, Formula, Offsets, Operation, Precision, Program, Real, Statement,
 };
-use stencilc_compiler::region::{Axis, Point, Region};
-use stencilc_compiler::total::Total;
+use stencilc_compiler::region::Region;
 
 use super::array::Array;
 use super::control::Cursor;
 use super::outline::Outline;
-use super::trace::{Cell, Culprit, Source, Trail};
-use super::values::{Overwritten, Values};
-use crate::code::control_word::denormals;
+use super::trace::{Cell, Culprit, Source, Traced, Trail};
+use super::values::{Layer, Overwritten, Values};
 use crate::error::Error;
 use crate::executor::numbers::{Numbers, is_due};
 use crate::executor::site::Site;
 use crate::executor::watch::Watch;
 use crate::storage::Buffer;
-use crate::storage::points::injected;
 
-/// A statement is computed in batches of about this many points, so that its intermediate arrays stay small.
-const BATCH_POINTS: f64 = (1 << 18) as f64;
-const LEAST_BATCH_THICKNESS: i64 = 8;
-
+/// It keeps its fields as `C`, which is wide enough for each of them and for each statement.
 pub struct Interpreter<'a, C> {
-    site: &'a Site,
-    program: &'a Program,
-    outline: Outline,
-    values: Values<'a, C>,
+    pub(super) site: &'a Site,
+    pub(super) program: &'a Program,
+    pub(super) outline: Outline,
+    pub(super) values: Values<'a, C>,
     /// Used only if the cells are traced.
-    trail: Trail,
+    pub(super) trail: Trail,
 }
 
 /// An assignment in an ordered block.
@@ -42,14 +34,7 @@ struct OrderedAssignment {
     statement: usize,
     field: FieldId,
     region: Region,
-}
-
-/// One of the grid points round a source or a receiver.
-struct CornerValue<C> {
-    at: Point,
-    weight: f64,
-    /// The statement's value there.
-    value: C,
+    layers: Vec<Layer>,
 }
 
 impl<'a, C: Cell> Interpreter<'a, C> {
@@ -68,9 +53,25 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     }
 
     /// Copies the fields back to their buffers.
-    pub fn store(&self) {
-        for field in self.program.field_ids() {
-            self.values.write_buffer(field, &self.values.fields[field]);
+    pub fn store(&mut self) {
+        for (id, field) in FieldId::enumerate(&self.program.fields) {
+            if field.is_off_grid() && !field.is_table {
+                // Every rank holds such a field.
+                let arrays = self.values.fields[id].iter();
+                let mut values: Vec<_> = arrays
+                    .map(|array| array.values[0].number().widen())
+                    .collect();
+                self.share_with_idle_ranks(&mut values);
+                for (array, value) in Rc::make_mut(&mut self.values.fields[id])
+                    .iter_mut()
+                    .zip(values)
+                {
+                    array.values[0] = C::new(Real::round_from(value), Source::None);
+                }
+            }
+            for (layer, array) in self.values.fields[id].iter().enumerate() {
+                self.values.write_buffer(id, layer, array);
+            }
         }
     }
 
@@ -104,8 +105,9 @@ impl<'a, C: Cell> Interpreter<'a, C> {
             return self.trail.culprit_of_the_last_until();
         }
         let mut field_sources = Vec::new();
-        for array in &self.values.fields[..self.program.fields.len()] {
-            let sources = array.values.iter().map(|cell| cell.source());
+        for arrays in &self.values.fields[..self.program.fields.len()] {
+            let cells = arrays.iter().flat_map(|array| &array.values);
+            let sources = cells.map(|cell| cell.source());
             let made_in_the_step = sources.filter(|&source| source != Source::Inherited);
             field_sources.push(made_in_the_step.min().unwrap_or_default());
         }
@@ -128,7 +130,11 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         let statement = &program.statements[index];
         match statement {
             Statement::OnGrid(operation) if is_due(step, operation.every()) => {
-                self.operate(index, operation, numbers)
+                self.compute_uniforms(index, numbers);
+                match program.precision_of(index) {
+                    Precision::F32 => self.operate::<C::Single>(index, operation, numbers)?,
+                    Precision::F64 => self.operate::<C::Double>(index, operation, numbers)?,
+                }
             }
             Statement::Get { .. } | Statement::Set { .. } | Statement::Tape(_) => {
                 // SAFETY: `load` was promised the buffers.
@@ -165,8 +171,9 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                 let formula = Formula::extract(&self.program.timeline, root);
                 source = self.trail.source_of(&formula);
             }
-            let cell = C::new(Real::round_from(value), source);
-            self.values.uniforms.insert(root, cell);
+            self.values
+                .uniforms
+                .insert(root, Traced::new(value, source));
         }
     }
 
@@ -181,12 +188,18 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         let mut hull = Region::EMPTY;
         for statement in statements {
             match self.program.statements[statement] {
-                Statement::OnGrid(Operation::Assign { field, region, .. }) => {
+                Statement::OnGrid(Operation::Assign {
+                    field,
+                    region,
+                    layers,
+                    ..
+                }) => {
                     hull = hull.hull(&region);
                     assignments.push(OrderedAssignment {
                         statement,
                         field,
                         region,
+                        layers: self.layers_of(layers),
                     });
                 }
                 Statement::Get { .. } => {
@@ -220,162 +233,31 @@ impl<'a, C: Cell> Interpreter<'a, C> {
             if region.is_empty() {
                 continue;
             }
-            let computed = self.compute(assignment.statement, region);
-            let target = &mut self.values.fields[assignment.field];
-            let values = target.shifted(region, Offsets::NONE).into_owned();
-            Rc::make_mut(target).paste(region, &computed.values);
-            self.values.overwritten.push(Overwritten {
-                statement: assignment.statement,
-                field: assignment.field,
-                old: Array { region, values },
-            });
+            let &OrderedAssignment {
+                statement, field, ..
+            } = assignment;
+            // One layer may read another, so all are computed before any is stored.
+            let mut computed = Vec::new();
+            for layer in &assignment.layers {
+                computed.push(match self.program.precision_of(statement) {
+                    Precision::F32 => self.compute::<C::Single>(statement, field, region, layer),
+                    Precision::F64 => self.compute::<C::Double>(statement, field, region, layer),
+                });
+            }
+            for (layer, computed) in assignment.layers.iter().zip(computed) {
+                let layer = self.values.layer_number(field, layer);
+                let target = &mut Rc::make_mut(&mut self.values.fields[field])[layer];
+                let values = target.shifted(region, Offsets::NONE).into_owned();
+                target.paste(region, &computed.values);
+                let old = Array { region, values };
+                self.values.overwritten.push(Overwritten {
+                    statement,
+                    field,
+                    layer,
+                    old,
+                });
+            }
         }
         self.values.overwritten.clear();
     }
-
-    fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
-        self.compute_uniforms(index, numbers);
-        match *operation {
-            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-            Operation::Assign { .. } | Operation::Inject { .. } if self.site.is_idle() => {}
-            Operation::Assign {
-                field,
-                region,
-                fresh,
-                ..
-            } => self.assign(index, field, region, fresh),
-            Operation::Inject { field, set, .. } => self.inject(index, field, set),
-            Operation::Reduce {
-                reduction, region, ..
-            } => {
-                let mut result = [self.reduce(index, reduction, region)];
-                share_with_idle_ranks(self.site, &mut result);
-                numbers.results[index] = result[0];
-            }
-            Operation::Sample { set, .. } => {
-                let mut samples = self.sample(index, set);
-                share_with_idle_ranks(self.site, &mut samples);
-                numbers.results[index] = samples.iter().sum();
-                numbers.samples[index] = samples;
-            }
-        }
-    }
-
-    /// A `fresh` field is a local that begins its life here.
-    fn assign(&mut self, index: usize, field: FieldId, region: Region, fresh: bool) {
-        let declared = self.program.field(field);
-        if fresh {
-            let zeros = Array::from_fn(declared.span, |_| C::default());
-            self.values.fields[field] = Rc::new(zeros);
-        }
-        for batch in batches(region) {
-            let computed = self.compute(index, batch);
-            if declared.is_table {
-                self.values.write_buffer(field, &computed);
-            } else {
-                Rc::make_mut(&mut self.values.fields[field]).paste(batch, &computed.values);
-            }
-        }
-    }
-
-    fn reduce(&mut self, index: usize, reduction: Reduction, region: Region) -> f64 {
-        let mut total = Total::new(reduction);
-        let mut source = Source::None;
-        if !self.site.is_idle() {
-            for batch in batches(region) {
-                let terms = self.compute(index, batch).values;
-                total.add_computed(&C::numbers(&terms), denormals(self.program));
-                for term in &terms {
-                    source = source.min(term.source());
-                }
-            }
-        }
-        self.trail.set_result(index, total.value(), source);
-        total.value()
-    }
-
-    fn inject(&mut self, index: usize, field: FieldId, set: PointSetId) {
-        let denormals = denormals(self.program);
-        for point in 0..self.site.points[set].positions.len() {
-            for CornerValue { at, weight, value } in self.corner_values(index, set, point) {
-                let target = Rc::make_mut(&mut self.values.fields[field]);
-                let position = target.index(at);
-                let old = target.values[position];
-                let sum = injected(old.number(), weight, value.number(), denormals);
-                let new = C::new(sum, old.source().min(value.source()));
-                target.values[position] = self.trail.stored(self.program, index, at, new);
-            }
-        }
-    }
-
-    /// The value at each point of the set.
-    fn sample(&self, index: usize, set: PointSetId) -> Vec<f64> {
-        let mut samples = vec![0.0; self.site.points[set].positions.len()];
-        if !self.site.is_idle() {
-            for (point, sample) in samples.iter_mut().enumerate() {
-                for corner in self.corner_values(index, set, point) {
-                    *sample += corner.weight * corner.value.number().widen();
-                }
-            }
-        }
-        samples
-    }
-
-    fn corner_values(&self, index: usize, set: PointSetId, point: usize) -> Vec<CornerValue<C>> {
-        let expression = &self.outline.expressions[index];
-        let position = self.site.points[set].positions[point];
-        let interpolation = self.program.point_sets[set].interpolation;
-        let mut values = Vec::new();
-        for corner in interpolation.corners(position) {
-            let at = stored(corner, &self.program.grid);
-            values.push(CornerValue {
-                at,
-                weight: interpolation.weight(position, corner),
-                value: self.values.evaluate(expression, Region::at(at), point)[0],
-            });
-        }
-        values
-    }
-
-    /// The values of a statement on a region, as it stores them.
-    fn compute(&mut self, index: usize, region: Region) -> Array<C> {
-        let expression = &self.outline.expressions[index];
-        let values = self.values.evaluate(expression, region, 0);
-        let mut array = Array { region, values };
-        self.trail.store(self.program, index, &mut array);
-        array
-    }
-}
-
-/// The first rank has the whole grid. It gives its results to the others.
-fn share_with_idle_ranks(site: &Site, results: &mut [f64]) {
-    let Some(cluster) = &site.cluster else {
-        return;
-    };
-    let mut words: Vec<u64> = results.iter().map(|result| result.to_bits()).collect();
-    if site.is_idle() {
-        words.fill(0);
-    }
-    cluster.merge_bits(&mut words);
-    for (result, word) in results.iter_mut().zip(words) {
-        *result = f64::from_bits(word);
-    }
-}
-
-/// Cuts a region across its outermost axis that is long enough.
-fn batches(region: Region) -> Vec<Region> {
-    let extent = region.extent();
-    let axis = Axis::all()
-        .find(|&axis| extent[axis] > LEAST_BATCH_THICKNESS)
-        .unwrap_or(Axis::Z);
-    let fitting = (BATCH_POINTS * extent[axis] as f64 / region.volume()) as i64;
-    let thickness = fitting.max(LEAST_BATCH_THICKNESS);
-    let mut batches = Vec::new();
-    for first in (region.lo[axis]..region.hi[axis]).step_by(thickness as usize) {
-        let mut batch = region;
-        batch.lo[axis] = first;
-        batch.hi[axis] = (first + thickness).min(region.hi[axis]);
-        batches.push(batch);
-    }
-    batches
 }

@@ -8,9 +8,7 @@ use std::borrow::Cow;
 use stencilc_compiler::program::{
     Declared, Denormals, FieldId, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
 };
-use stencilc_compiler::region::{Point, X};
-
-use super::array::Array;
+use stencilc_compiler::region::Point;
 
 /// Where a NaN or an infinity comes from. Of several sources the least counts. So where a program uses NaN as a
 /// mask, no statement is blamed for a value that the mask has touched.
@@ -28,6 +26,9 @@ pub enum Source {
 /// What the interpreter computes with: a plain number, or one that is [`Traced`].
 pub trait Cell: Copy + Default {
     type Number: Real;
+    /// The same kind of cell in each precision.
+    type Single: Cell;
+    type Double: Cell;
     const IS_TRACED: bool;
 
     fn new(number: Self::Number, source: Source) -> Self;
@@ -37,6 +38,10 @@ pub trait Cell: Copy + Default {
     /// As [`Denormals::apply_to`].
     fn apply_to(denormals: Denormals, op: Op, out: &mut [Self], operands: [&[Self]; MAX_OPERANDS]);
 
+    fn converted<C: Cell>(self) -> C {
+        C::new(Real::round_from(self.number().widen()), self.source())
+    }
+
     fn is_finite(self) -> bool {
         self.number().widen().is_finite()
     }
@@ -44,6 +49,8 @@ pub trait Cell: Copy + Default {
 
 impl<T: Real> Cell for T {
     type Number = T;
+    type Single = f32;
+    type Double = f64;
     const IS_TRACED: bool = false;
 
     fn new(number: T, _: Source) -> T {
@@ -75,6 +82,8 @@ pub struct Traced<T> {
 
 impl<T: Real> Cell for Traced<T> {
     type Number = T;
+    type Single = Traced<f32>;
+    type Double = Traced<f64>;
     const IS_TRACED: bool = true;
 
     fn new(number: T, source: Source) -> Self {
@@ -136,7 +145,7 @@ fn result_source<T: Real>(op: Op, operands: [&[Traced<T>]; MAX_OPERANDS], lane: 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Culprit {
     pub statement: usize,
-    /// The first point at which it did, in the order of the declared axes. A statement about scalars has none.
+    /// The first point at which it did, in the order of the declared axes. A statement off the grid has none.
     pub point: Option<Point>,
     /// Where the step left it. `None` if it ended the step, in the `until` of a loop.
     pub holder: Option<Declared>,
@@ -195,6 +204,10 @@ impl Trail {
             .unwrap_or_default()
     }
 
+    pub fn source_of_result(&self, statement: usize) -> Source {
+        self.results[statement]
+    }
+
     /// Notes the result of a statement, which was computed from values of this source.
     pub fn set_result(&mut self, statement: usize, result: f64, source: Source) {
         let made_here = Source::Statement(statement as u32);
@@ -219,25 +232,15 @@ impl Trail {
         if cell.source() != Source::None {
             return cell;
         }
-        let as_declared = |point: Point| program.grid.declared_order().map(|axis| point[axis]);
-        let first = self.first_points[statement].get_or_insert(at);
-        if as_declared(at) < as_declared(*first) {
-            *first = at;
-        }
-        C::new(cell.number(), Source::Statement(statement as u32))
-    }
-
-    /// As [`Trail::stored`], for all the points of an array.
-    pub fn store<C: Cell>(&mut self, program: &Program, statement: usize, array: &mut Array<C>) {
-        if !C::IS_TRACED {
-            return;
-        }
-        let width = array.region.extent()[X] as usize;
-        for ([z, y, first], row) in array.region.rows().zip(array.values.chunks_mut(width)) {
-            for (x, cell) in (first..).zip(row) {
-                *cell = self.stored(program, statement, [z, y, x], *cell);
+        let operation = program.statements[statement].operation();
+        if operation.is_some_and(|operation| !operation.is_off_grid()) {
+            let as_declared = |point: Point| program.grid.declared_order().map(|axis| point[axis]);
+            let first = self.first_points[statement].get_or_insert(at);
+            if as_declared(at) < as_declared(*first) {
+                *first = at;
             }
         }
+        C::new(cell.number(), Source::Statement(statement as u32))
     }
 
     /// For a step that ended because a loop's `until` compared a NaN.

@@ -46,7 +46,7 @@ impl TraversalCost for WavefrontCost<'_> {
             // However idle the core's units are, a plane takes as long as its recurrence. A unit of work is a cache
             // line of that plane's points, and `chain` is counted in the latencies of an add.
             let add_latency = model.machine.throughput(plan.simd_bits).add_latency;
-            let line = unit(model.program.precision);
+            let line = unit(model.schedule.precision);
             let chain = recurrence.cycles / Cycles(add_latency) * line / recurrence.points;
             demand.instructions.chain = demand.instructions.chain.max(chain);
         }
@@ -88,7 +88,7 @@ impl TraversalCost for WavefrontCost<'_> {
 
     fn overheads(&self) -> Overheads {
         let OuterLoops { model, plan, .. } = self.loops;
-        let line = unit(model.program.precision);
+        let line = unit(model.schedule.precision);
         let mut calls = Cycles::ZERO;
         // The first starts the pass.
         let mut waits = 1.0;
@@ -119,7 +119,7 @@ impl<'a> WavefrontCost<'a> {
         let mut geometry = Geometry::untiled(plan, model.schedule);
         let part = geometry.part.map(|n| n as i64);
         let decomposition =
-            Decomposition::new(plan, wavefront.coupling, part, model.program.precision);
+            Decomposition::new(plan, wavefront.coupling, part, model.schedule.precision);
         for axis in Axis::all() {
             geometry.tile[axis] = geometry.task[axis].min(decomposition.column[axis] as f64);
         }
@@ -166,7 +166,7 @@ impl<'a> WavefrontCost<'a> {
         let is_one_row = volume(plane) == plane[X];
         if innermost.is_some() && is_one_row && shape.prefetch.is_none() {
             // Hardware prefetchers start anew on each plane, as on each row of a strip.
-            demand.strip = Lines((plane[X] / unit(self.loops.model.program.precision)).ceil());
+            demand.strip = Lines((plane[X] / unit(self.loops.model.schedule.precision)).ceil());
         }
         demand
     }

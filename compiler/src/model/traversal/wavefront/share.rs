@@ -82,7 +82,7 @@ impl NestShare {
 
     /// The thread's units of work that has so many `points` on all ranks together.
     pub fn units(&self, points: f64, model: &Model, geometry: &Geometry) -> f64 {
-        self.fraction * points / unit(model.program.precision) * volume(geometry.part)
+        self.fraction * points / unit(model.schedule.precision) * volume(geometry.part)
             / model.schedule.grid.volume()
     }
 }

@@ -72,7 +72,7 @@ impl<'a> SlabCost<'a> {
             all_have_slabs,
             band: size.band as f64,
             diagonals: size.diagonals as f64,
-            line: unit(loops.model.program.precision),
+            line: unit(loops.model.schedule.precision),
         })
     }
 
@@ -110,7 +110,7 @@ impl<'a> SlabCost<'a> {
             streamed: Lines::ZERO,
             // The rest describes the plan, and is the same for all its kernels.
             simd_bits: plan.simd_bits,
-            precision: model.program.precision,
+            precision: model.schedule.precision,
             remoteness: numa::slowdown(model, plan, geometry),
             sharing: model.sharing(plan),
         }
@@ -199,7 +199,7 @@ impl<'a> SlabCost<'a> {
             streamed: Lines::ZERO,
             // The runtime transposes with the widest vectors, whatever the plan's are.
             simd_bits: model.machine.isa.widest_bits(),
-            precision: model.program.precision,
+            precision: model.schedule.precision,
             remoteness: numa::slowdown(model, plan, geometry),
             sharing: model.sharing(plan),
         }

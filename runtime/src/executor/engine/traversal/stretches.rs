@@ -11,22 +11,23 @@ const GAP_LINES: i64 = 4;
 /// Adds a stretch for each row of a region of a buffer, or for each plane if its rows nearly touch. `origin` is the
 /// address of the buffer's point (0, 0, 0).
 #[inline]
-pub fn add_stretches<T>(
+pub fn add_stretches(
     origin: usize,
+    element_bytes: usize,
     strides: Point,
     mut region: Region,
     list: &mut Vec<Stretch>,
 ) {
     let [_, rows, mut length] = region.extent();
     let gap = strides[Y] - length;
-    if gap <= GAP_LINES * (LINE_BYTES / size_of::<T>()) as i64 {
+    if gap <= GAP_LINES * (LINE_BYTES / element_bytes) as i64 {
         region.hi[Y] = region.lo[Y] + 1;
         length += (rows - 1) * strides[Y];
     }
     list.extend(region.rows().map(|first| {
-        let offset = dot(first, strides) as isize * size_of::<T>() as isize;
+        let offset = dot(first, strides) as isize * element_bytes as isize;
         let start = origin.wrapping_add_signed(offset);
-        let end = start.wrapping_add(length as usize * size_of::<T>());
+        let end = start.wrapping_add(length as usize * element_bytes);
         Stretch { start, end }
     }));
 }

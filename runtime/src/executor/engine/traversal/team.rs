@@ -82,6 +82,7 @@ impl Team {
                 Traversal::TimeTiled(tiling) => {
                     self.run_time_tiled::<T>(launch, tiling, exchange, thread_pool)
                 }
+                Traversal::Direct(_) => unreachable!("a direct segment needs no team"),
                 Traversal::Wavefront(wavefront) => {
                     self.run_wavefront::<T>(launch, wavefront, exchange, thread_pool)
                 }
@@ -159,14 +160,20 @@ impl Team {
             unsafe { exchange.run(launch.site, launch.tables.buffers, &mut || ()) };
         }
         let progress = &self.progress[..launch.plan.workers];
-        for counter in progress {
-            counter.0.store(0, Relaxed);
+        // A slab holds one layer, so layers go one by one if they can. Otherwise each sweep does all its own.
+        let layers = launch.schedule.independent_layers().unwrap_or_default();
+        for data in layers.data_indices() {
+            for counter in progress {
+                counter.0.store(0, Relaxed);
+            }
+            thread_pool.run(launch.plan.workers, &|member| {
+                let ThreadMemory { worker, slab, .. } = &mut *self.memory(member.index);
+                // SAFETY: the caller's promise. The halos have come, the counters are 0, and each member does this.
+                unsafe {
+                    run_wavefront::<T>(launch, wavefront, &data, member, worker, slab, progress)
+                };
+            });
         }
-        thread_pool.run(launch.plan.workers, &|member| {
-            let ThreadMemory { worker, slab, .. } = &mut *self.memory(member.index);
-            // SAFETY: the caller's promise. The halos have come, the counters are 0, and each member does this.
-            unsafe { run_wavefront::<T>(launch, wavefront, member, worker, slab, progress) };
-        });
     }
 
     /// Takes what the first `workers` have reduced into `totals`.

@@ -83,9 +83,9 @@ unsafe fn run_task<T: Real>(
     // A tile preloads the one after it, so each runs only once that is known. An empty one follows the last.
     let mut waiting = None;
     let mut go_on_to = |next: &Region| {
-        preloader.look_at::<T>(launch, pieces.clone(), next);
+        preloader.look_at(launch, pieces.clone(), next);
         if let Some(tile) = waiting.replace(*next) {
-            worker.caller.preload(|list| preloader.list::<T>(list));
+            worker.caller.preload(|list| preloader.list(list));
             // SAFETY: the caller's promise, and the tiles come in order.
             unsafe { run_tile::<T>(launch, pieces.clone(), &tile, worker) };
         }

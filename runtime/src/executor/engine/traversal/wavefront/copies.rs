@@ -207,7 +207,7 @@ impl<T: Real> TileInSlab<'_, T> {
                 row.hi[X] = row.lo[X] + (diagonals.end - diagonals.start);
                 if !row.is_empty() {
                     // SAFETY: the row has just been written.
-                    unsafe { self.context.push_ghosts::<T>(slot, &row) };
+                    unsafe { self.context.push_ghosts(slot, &row) };
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{DataIndex, Real};
 use stencilc_compiler::region::{AXES, Point, Region};
 use stencilc_compiler::schedule::SweepId;
 use stencilc_compiler::traversal::Piece;
@@ -23,6 +23,7 @@ use crate::threads::{CachePadded, Member};
 pub unsafe fn run_wavefront<T: Real>(
     launch: &Launch,
     wavefront: &Wavefront,
+    data: &DataIndex,
     member: &Member,
     worker: &mut Worker,
     slab: &mut SlabMemory,
@@ -31,6 +32,8 @@ pub unsafe fn run_wavefront<T: Real>(
     let mut driver = WavefrontDriver {
         launch,
         wavefront,
+        data,
+        uniforms: Vec::new(),
         member,
         worker,
         slab,
@@ -48,6 +51,10 @@ pub unsafe fn run_wavefront<T: Real>(
 struct WavefrontDriver<'a, T> {
     launch: &'a Launch<'a>,
     wavefront: &'a Wavefront,
+    /// The layer that all sweeps do, if it has any axis.
+    data: &'a DataIndex,
+    /// Memory for those of that layer.
+    uniforms: Vec<u64>,
     member: &'a Member<'a>,
     worker: &'a mut Worker,
     slab: &'a mut SlabMemory,
@@ -75,7 +82,10 @@ impl<T: Real> WavefrontVisitor for WavefrontDriver<'_, T> {
             return;
         }
         self.piece.sweep = sweep;
-        let context = SweepContext::new(self.launch, &self.piece, self.relocation.as_ref());
+        let mut context = SweepContext::new(self.launch, &self.piece, self.relocation.as_ref());
+        if *self.data != DataIndex::NONE {
+            context = context.in_layer::<T>(self.data, &mut self.uniforms);
+        }
         // SAFETY: the traversal says that it is this box's turn.
         unsafe { self.worker.sweep::<T>(&context, region) };
     }
@@ -84,7 +94,10 @@ impl<T: Real> WavefrontVisitor for WavefrontDriver<'_, T> {
         if self.has_given_up {
             return;
         }
-        let context = SweepContext::new(self.launch, &self.piece, self.relocation.as_ref());
+        let mut context = SweepContext::new(self.launch, &self.piece, self.relocation.as_ref());
+        if *self.data != DataIndex::NONE {
+            context = context.in_layer::<T>(self.data, &mut self.uniforms);
+        }
         let caller = &mut self.worker.caller;
         if let Some(slab) = &self.wavefront.slabs[nest]
             && slab.plan.preload

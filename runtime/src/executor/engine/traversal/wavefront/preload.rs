@@ -42,7 +42,13 @@ pub fn list_preloads<T: Real>(
         }
         if !copied.is_empty() {
             let origin = field.origin.addr();
-            add_stretches::<T>(origin, field.strides, copied.shifted(shift), list);
+            add_stretches(
+                origin,
+                size_of::<T>(),
+                field.strides,
+                copied.shifted(shift),
+                list,
+            );
         }
     }
     bytes_of(list) as f64 / slab.cells(tile).volume()
