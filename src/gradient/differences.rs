@@ -6,7 +6,7 @@
 //! linear.
 
 use stencilc_compiler::adjoint::{Dependent, FeedbackLoop};
-use stencilc_compiler::program::{Declared, Real};
+use stencilc_compiler::program::Declared;
 use stencilc_runtime::State;
 use stencilc_runtime::reversal::{
     Derivative, ObjectiveTerms, ProgressTracker, Projection, RandomDirection,
@@ -56,7 +56,7 @@ pub(super) struct Trials<'a, 'i, 'p> {
 
 impl Trials<'_, '_, '_> {
     /// `derivatives` has one for each independent.
-    pub fn check<T: Real>(&mut self, derivatives: &[Derivative<T>]) -> Result<()> {
+    pub fn check(&mut self, derivatives: &[Derivative]) -> Result<()> {
         let derived = self.derived;
         for (&independent, derivative) in derived.spec.independents.iter().zip(derivatives) {
             let mut loops = derived.executables.links.feedback_loops.iter();
@@ -69,11 +69,7 @@ impl Trials<'_, '_, '_> {
                     derived.refuse_loop(feedback_loop, Unconfirmed::ComputedTable(independent))
                 );
             }
-            let range = self
-                .inputs
-                .start(self.program)?
-                .state
-                .range_of::<T>(independent);
+            let range = self.inputs.start(self.program)?.state.range_of(independent);
             let directions = if matches!(independent, Declared::Scalar(_)) {
                 1
             } else {
@@ -87,7 +83,7 @@ impl Trials<'_, '_, '_> {
                     .project(independent, derivative, direction);
                 // Only a caller who allows NaN gets here with one.
                 if projection.largest.is_finite()
-                    && !self.agrees::<T>(independent, direction, &projection, range)?
+                    && !self.agrees(independent, direction, &projection, range)?
                 {
                     return Err(
                         derived.refuse_loop(feedback_loop, Unconfirmed::Differs(independent))
@@ -99,7 +95,7 @@ impl Trials<'_, '_, '_> {
     }
 
     /// Whether central differences along a direction confirm the projection. `range` is that of the start value.
-    fn agrees<T: Real>(
+    fn agrees(
         &mut self,
         independent: Declared,
         direction: RandomDirection,
@@ -109,7 +105,7 @@ impl Trials<'_, '_, '_> {
         let tolerance = f64::min(OF_NORM * projection.norm, OF_LARGEST * projection.largest);
         let largest_value = f64::max(range[0].abs(), range[1].abs());
         // Rounding would distort a move that is smaller than this.
-        let least_move = match Precision::of(T::PRECISION) {
+        let least_move = match self.derived.checked.precision() {
             Precision::F32 => 1e-4 * largest_value,
             _ => 1e-10 * largest_value,
         };
@@ -117,8 +113,8 @@ impl Trials<'_, '_, '_> {
         // The difference of the move before. NaN makes each test of it fail.
         let mut coarser = f64::NAN;
         for _ in 0..MOST_MOVES {
-            let ahead = self.objective_after_move::<T>(independent, direction, distance)?;
-            let behind = self.objective_after_move::<T>(independent, direction, -distance)?;
+            let ahead = self.objective_after_move(independent, direction, distance)?;
+            let behind = self.objective_after_move(independent, direction, -distance)?;
             let difference = (ahead - behind) / (2.0 * distance);
             let error = difference - projection.slope;
             // The error of a central difference goes with the square of the move, so Richardson's rule removes it.
@@ -139,23 +135,27 @@ impl Trials<'_, '_, '_> {
     }
 
     /// NaN if the run fails.
-    fn objective_after_move<T: Real>(
+    fn objective_after_move(
         &mut self,
         independent: Declared,
         direction: RandomDirection,
         distance: f64,
     ) -> Result<f64> {
         let mut state = self.inputs.start(self.program)?.state;
-        state.move_along::<T>(independent, direction, distance);
-        state.initialize(&[&self.derived.spec.loaded[..], &[independent]].concat());
+        state.move_along(independent, direction, distance);
+        // A move may take an index in a start value off its field.
+        if state
+            .initialize(&[&self.derived.spec.loaded[..], &[independent]].concat())
+            .is_err()
+        {
+            return Ok(f64::NAN);
+        }
         if let Some(overrun) = self.derived.executables.links.overrun {
             state.scalars_mut()[overrun] = 1.0;
         }
         let first_step = state.step();
         match self.run_trial(&mut state) {
-            Ok(()) => state
-                .objective::<T>(first_step, self.terms)
-                .map_err(Error::run),
+            Ok(()) => state.objective(first_step, self.terms).map_err(Error::run),
             Err(cause @ stencilc_runtime::Error::Cancelled) => Err(Error::run(cause)),
             Err(_) => Ok(f64::NAN),
         }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::path::Path;
 
-use ndarray::{ArrayD, Axis, Zip};
+use ndarray::{ArrayD, Axis};
 use stencilc_compiler::program::{Declared, Real};
 use stencilc_files::save::Format;
 use stencilc_runtime::reversal::Derivative;
@@ -29,11 +29,12 @@ pub struct Gradient {
     /// Its values are spent. It knows the names and the shapes, and writes the files.
     pub(super) sim: Simulation,
     pub(super) independents: Vec<Declared>,
-    /// A `Vec<Derivative<T>>` in the program's precision, with one for each independent.
-    pub(super) derivatives: Box<dyn Any + Send + Sync>,
+    /// One for each independent.
+    pub(super) derivatives: Vec<Derivative>,
 }
 
-fn part_of<T>(derivative: &Derivative<T>) -> Option<ArrayPart<'_, T>> {
+/// `None` for a scalar. `T` is the type of the values.
+fn part_of<T: 'static>(derivative: &Derivative) -> Option<ArrayPart<'_, T>> {
     let Derivative::Field {
         shape,
         origin,
@@ -45,21 +46,13 @@ fn part_of<T>(derivative: &Derivative<T>) -> Option<ArrayPart<'_, T>> {
     Some(ArrayPart {
         shape: shape.clone(),
         origin: origin.clone(),
-        values: Some(values.view()),
+        values: Some(values.view().expect("the type has been checked")),
     })
 }
 
 impl Gradient {
-    fn parts<T: Real>(&self, name: &str) -> Result<NamedParts<&Derivative<T>>> {
-        let checked = self.sim.checked();
-        let named = checked.start_named(name)?;
-        let Some(derivatives) = self.derivatives.downcast_ref::<Vec<Derivative<T>>>() else {
-            return Err(Error::argument(format!(
-                "`{name}` holds {}, not {}",
-                checked.precision(),
-                Precision::of(T::PRECISION)
-            )));
-        };
+    fn parts(&self, name: &str) -> Result<NamedParts<&Derivative>> {
+        let named = self.sim.checked().start_named(name)?;
         let mut parts = Vec::new();
         for part in named.parts {
             let Some(position) = self.independents.iter().position(|&asked| asked == part) else {
@@ -67,7 +60,7 @@ impl Gradient {
                     "the derivative by `{name}` was not asked for"
                 )));
             };
-            parts.push(&derivatives[position]);
+            parts.push(&self.derivatives[position]);
         }
         Ok(NamedParts {
             parts,
@@ -77,16 +70,24 @@ impl Gradient {
 
     /// The derivative by the start values of a field or a table, or of a list, which has one more axis first.
     ///
-    /// `T` must be the program's precision. A table that is computed over `t` has a row for each `t` up to the last.
+    /// `T` must be the program's precision, or f64 for an f64 field, as [`Checked::precision_of`](crate::Checked::precision_of)
+    /// tells. A table that is computed over `t` has a row for each `t` up to the last.
     /// The derivative by a complex `z` is that by `z.real` plus `i` times that by `z.imag`, and each is taken alone.
     pub fn field<T: Element>(&self, name: &str) -> Result<ArrayD<T>> {
         self.sim
             .checked()
             .find_fields(name, &[Kind::Field, Kind::List])?;
-        let NamedParts { parts, is_list } = self.parts::<T>(name)?;
+        let precision = self.sim.checked().precision_of(name)?;
+        if precision != Precision::of(T::PRECISION) {
+            return Err(Error::argument(format!(
+                "`{name}` holds {precision}, not {}",
+                Precision::of(T::PRECISION)
+            )));
+        }
+        let NamedParts { parts, is_list } = self.parts(name)?;
         let items: Vec<_> = parts
             .into_iter()
-            .filter_map(|derivative| part_of(derivative)?.values)
+            .filter_map(|derivative| part_of::<T>(derivative)?.values)
             .collect();
         Ok(if is_list {
             ndarray::stack(Axis(0), &items).expect("the items are alike")
@@ -102,10 +103,10 @@ impl Gradient {
 
     fn scalar_in_place(&self, name: &str) -> Result<&f64> {
         self.sim.checked().find(name, &[Kind::Scalar])?;
-        with_element!(self.sim.checked().precision(), T => match self.parts::<T>(name)?.parts[..] {
+        match self.parts(name)?.parts[..] {
             [Derivative::Scalar(value)] => Ok(value),
             _ => unreachable!("a scalar has one number"),
-        })
+        }
     }
 
     /// Writes a derivative as [`Simulation::save_with`] writes what it is by.
@@ -128,7 +129,7 @@ impl Gradient {
         })
     }
 
-    /// `T` is f64 for a scalar, and else the program's precision.
+    /// `T` is [`Simulation::precision_of`] the selection.
     fn extract<T: Real>(&self, selection: &Selection, format: Format) -> Result<Extract<'_, T>> {
         let mut parts = Vec::new();
         if selection.kind == Kind::Scalar {
@@ -137,7 +138,7 @@ impl Gradient {
             parts.push(whole(ndarray::aview0(value).into_dyn()));
         } else {
             parts.extend(
-                self.parts::<T>(selection.name)?
+                self.parts(selection.name)?
                     .parts
                     .into_iter()
                     .filter_map(part_of),
@@ -148,67 +149,19 @@ impl Gradient {
 
     /// Whether no derivative on this process is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        with_standard_arithmetic(|| {
-            (0..self.independents.len()).all(|position| self.is_finite_at(position))
-        })
+        with_standard_arithmetic(|| self.derivatives.iter().all(Derivative::is_finite))
     }
 
     /// The first start value by which the derivative is NaN or infinite, on any rank. All ranks call this together.
     pub(super) fn first_not_finite(&self) -> Option<Declared> {
         let ranks = self.sim.checked().ranks();
-        for (position, &independent) in self.independents.iter().enumerate() {
-            let here = !self.is_finite_at(position);
+        for (derivative, &independent) in self.derivatives.iter().zip(&self.independents) {
+            let here = !derivative.is_finite();
             if ranks.map_or(here, |ranks| ranks.any([here])[0]) {
                 return Some(independent);
             }
         }
         None
-    }
-
-    /// Makes each finite derivative NaN where the influence of its start value is.
-    pub(super) fn mark_unknown<T: Real>(&mut self, influences: &[Derivative<T>]) {
-        let derivatives = self
-            .derivatives
-            .downcast_mut::<Vec<Derivative<T>>>()
-            .expect("derivatives have the program's precision");
-        for pair in derivatives.iter_mut().zip(influences) {
-            match pair {
-                (Derivative::Scalar(value), Derivative::Scalar(influence)) => {
-                    if value.is_finite() && influence.is_nan() {
-                        *value = f64::NAN;
-                    }
-                }
-                (
-                    Derivative::Field { values, .. },
-                    Derivative::Field {
-                        values: influences, ..
-                    },
-                ) => {
-                    Zip::from(values)
-                        .and(influences)
-                        .for_each(|value, influence| {
-                            if value.widen().is_finite() && influence.widen().is_nan() {
-                                *value = T::round_from(f64::NAN);
-                            }
-                        });
-                }
-                _ => unreachable!("both are by the same start values"),
-            }
-        }
-    }
-
-    fn is_finite_at(&self, position: usize) -> bool {
-        with_element!(self.sim.checked().precision(), T => match &self.all::<T>()[position] {
-            Derivative::Scalar(value) => value.is_finite(),
-            Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
-        })
-    }
-
-    /// `T` is the program's precision.
-    pub(super) fn all<T: Real>(&self) -> &[Derivative<T>] {
-        self.derivatives
-            .downcast_ref::<Vec<Derivative<T>>>()
-            .expect("derivatives have the program's precision")
     }
 }
 

@@ -84,7 +84,13 @@ impl Derived {
                 return Err(influence.locate_fault(&mut runs, &uses, independent, value));
             }
             gradient.recomputed_steps += traced.steps + traced.gradient.recomputed_steps;
-            with_element!(self.checked.precision(), T => gradient.mark_unknown(traced.gradient.all::<T>()));
+            for (derivative, influence) in gradient
+                .derivatives
+                .iter_mut()
+                .zip(&traced.gradient.derivatives)
+            {
+                derivative.mark_unknown(influence);
+            }
         }
 
         let mut trials = Trials {
@@ -99,7 +105,7 @@ impl Derived {
             most_steps: options.steps.unwrap_or(self.checked.steps()),
             repeated_steps: 0,
         };
-        with_element!(self.checked.precision(), T => trials.check(gradient.all::<T>()))?;
+        trials.check(&gradient.derivatives)?;
         let repeated_steps = trials.repeated_steps;
         gradient.recomputed_steps += repeated_steps;
 
@@ -160,29 +166,27 @@ impl Derived {
         let independents = self.spec.independents.clone();
         let compiled = program.compiled();
         let started = Instant::now();
-        with_element!(self.checked.precision(), T => {
-            let raw = reversal.finish::<T>(&mut sim.state, &terms, &independents, runs.progress);
-            let raw = raw.map_err(Error::run)?;
-            report.measured.seconds = forward_seconds + started.elapsed().as_secs_f64();
-            report.measured.mlups = mlups(compiled, steps, report.measured.seconds);
-            let step_seconds = raw.predicted_seconds / steps.max(1) as f64;
-            report.predicted = Predicted::with_step(compiled, steps, step_seconds);
-            let gradient = Gradient {
-                objective: raw.objective,
-                report,
-                recomputed_steps: raw.recomputed_steps,
-                sim,
-                independents,
-                derivatives: Box::new(raw.derivatives),
-            };
-            Ok(Reversed {
-                gradient,
-                terms,
-                steps,
-                faults: raw.faults,
-                has_met_steep_point: raw.has_met_steep_point,
-                end_state,
-            })
+        let raw = reversal.finish(&mut sim.state, &terms, &independents, runs.progress);
+        let raw = raw.map_err(Error::run)?;
+        report.measured.seconds = forward_seconds + started.elapsed().as_secs_f64();
+        report.measured.mlups = mlups(compiled, steps, report.measured.seconds);
+        let step_seconds = raw.predicted_seconds / steps.max(1) as f64;
+        report.predicted = Predicted::with_step(compiled, steps, step_seconds);
+        let gradient = Gradient {
+            objective: raw.objective,
+            report,
+            recomputed_steps: raw.recomputed_steps,
+            sim,
+            independents,
+            derivatives: raw.derivatives,
+        };
+        Ok(Reversed {
+            gradient,
+            terms,
+            steps,
+            faults: raw.faults,
+            has_met_steep_point: raw.has_met_steep_point,
+            end_state,
         })
     }
 

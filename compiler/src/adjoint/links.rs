@@ -3,7 +3,7 @@
 //! The tape has two parts. A field goes on it as a *layer*, which a table of either program stands for in turn. Single
 //! numbers go on *reels*. A *seed* is the adjoint that the objective gives a dependent directly.
 
-use crate::program::{Declared, FieldId, Offsets, PointSetId, ScalarId};
+use crate::program::{Declared, FieldId, Layers, Offsets, PointSetId, ScalarId};
 use crate::region::AXES;
 
 #[derive(Clone, Debug)]
@@ -13,7 +13,8 @@ pub struct AdjointLinks {
     pub checkpointed: Vec<Declared>,
     /// By the numbers that `Tape::Keep` and `Tape::Recall` name.
     pub reels: Vec<Reel>,
-    /// Tables of the backward program over `t` and a point set. The runtime fills each with the sum of its seeds.
+    /// Tables of the backward program, each over `t` and the axes of a statement's array. The runtime fills each with the
+    /// sum of its seeds.
     pub seed_tables: Vec<(FieldId, Vec<RecordSeed>)>,
     /// Hidden records of the forward program, which are not 0 where a record of the objective meets a steep point.
     pub steep_records: Vec<usize>,
@@ -91,8 +92,9 @@ pub struct Counterpart {
 pub struct StateMap {
     /// Constants, which the runtime copies from the forward program.
     pub copies: Vec<Counterpart>,
-    /// The adjoint of a table is over the whole grid, and stands for its sums along the axes that the table lacks. That
-    /// of a table over `t` must be taken and cleared after each step.
+    /// The adjoint of a table on the grid is over the whole grid, and stands for its sums along the axes that the table
+    /// lacks. That of a table over `t` must be taken and cleared after each step. That of a table over points lacks what
+    /// has gone to its [`Reel::Gradient`].
     pub adjoints: Vec<Counterpart>,
     /// Scalars that hold `t + 1` if an adjoint was not finite there in step `t`, and else 0. They are in the order in
     /// which the backward step runs, and exist only with `AdjointSpec::locates_faults`.
@@ -141,6 +143,8 @@ pub struct TableGradient {
     pub table: FieldId,
     /// The point set, if there is a number for each point.
     pub set: Option<PointSetId>,
+    /// There are such numbers for each of these, in C order.
+    pub layers: Layers,
     /// The numbers are from the corners whose index on each axis of the table leaves this remainder, when divided by the
     /// width of the interpolation. The axes are in the order of the grid's declaration, after any that the grid lacks.
     pub remainders: [i64; AXES],

@@ -23,8 +23,8 @@
 //! | `forward` | Extends the original program, so that it provides those |
 //! | `revolve` | The order in which the runtime stores checkpoints and repeats steps |
 //!
-//! Invariants: the forward program keeps every bit of its results. The derived programs only gather, and their
-//! statements depend on neither the plan nor the memory, so neither do the bits of a gradient.
+//! Invariants: the forward program keeps every bit of its results. The derived programs gather, except at computed
+//! indices. Their statements depend on neither the plan nor the memory, so neither do the bits of a gradient.
 
 mod analysis;
 mod backward;
@@ -37,6 +37,7 @@ mod spec;
 mod tape;
 
 pub use analysis::dependence::is_assigned;
+pub use analysis::precision::adjoint_precision;
 pub use links::{
     AdjointLinks, Counterpart, FaultLocation, FeedbackLoop, LoopReels, RecordPartial, RecordSeed,
     Reel, StateMap, TableGradient, TapeTable,
@@ -101,8 +102,8 @@ pub fn derive(program: &Program, spec: &AdjointSpec) -> Result<Adjoint<Program>,
         active: &activity.at_start,
         ..primal
     });
-    start.reverse_start();
-    if let Some(refusal) = step.refusal.take() {
+    start.reverse_start(&step);
+    if let Some(refusal) = step.refusal.take().or(start.refusal.take()) {
         return Err(refusal);
     }
 

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::analysis::precision::statement_precision;
+use super::builder::index_box::IndexBox;
 use crate::program::{Field, FieldId, NodeId, Program, Version};
 
-/// Values of the forward step over the grid. `opener` and `end` are the statements round an ordered block.
+/// Values of the forward step that a field can hold. `opener` and `end` are the statements round an ordered block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FieldValue {
     Version(Version),
@@ -29,17 +31,21 @@ pub enum FieldValue {
         statement: usize,
         node: NodeId,
     },
+    /// The array that the statement with this number gives.
+    Array(usize),
 }
 
 impl FieldValue {
-    /// The field that holds it, or that it is computed for.
-    pub fn field(self, program: &Program) -> FieldId {
+    /// The field that holds it, or that it is computed for. An array has none.
+    pub fn field(self, program: &Program) -> Option<FieldId> {
         match self {
-            FieldValue::Version(version) => program.field_of(version),
-            FieldValue::BeforeBlock { field, .. } | FieldValue::AfterBlock { field, .. } => field,
-            FieldValue::InBlock { statement, .. } | FieldValue::Expression { statement, .. } => {
-                program.field_of(program.version_of(statement))
+            FieldValue::Version(version) => Some(program.field_of(version)),
+            FieldValue::BeforeBlock { field, .. } | FieldValue::AfterBlock { field, .. } => {
+                Some(field)
             }
+            FieldValue::InBlock { statement, .. }
+            | FieldValue::Expression { statement, .. }
+            | FieldValue::Array(statement) => program.statements[statement].versioned(),
         }
     }
 
@@ -49,21 +55,32 @@ impl FieldValue {
             FieldValue::Version(version) => program.maker_of(version),
             FieldValue::BeforeBlock { opener, .. } => Some(opener),
             FieldValue::AfterBlock { end, .. } => Some(end),
-            FieldValue::InBlock { statement, .. } | FieldValue::Expression { statement, .. } => {
-                Some(statement)
-            }
+            FieldValue::InBlock { statement, .. }
+            | FieldValue::Expression { statement, .. }
+            | FieldValue::Array(statement) => Some(statement),
         }
     }
 
-    /// The declaration of a table that stands for its layers of the tape.
+    /// The declaration of a table that stands for its layers of the tape. It has the type of the values, so it keeps
+    /// their very bits.
     pub fn tape_table(self, program: &Program) -> Field {
-        let field = program.field(self.field(program));
+        if let FieldValue::Array(statement) = self {
+            let whole = IndexBox::new(program.grid.region(), program.result_layers(statement));
+            return Field {
+                name: format!("s{statement}.tape"),
+                is_table: true,
+                element: statement_precision(program, statement).into(),
+                ..program.blank_field(whole)
+            };
+        }
+        let field = program.field(self.field(program).expect("it is no array"));
         let mut table = Field {
             name: format!("{}.tape", field.name),
             is_table: true,
-            ..program.blank_field(field.span)
+            ..program.blank_field(IndexBox::of_field(field))
         };
         if !matches!(self, FieldValue::Expression { .. }) {
+            table.element = field.element;
             table.boundary = field.boundary;
         }
         table

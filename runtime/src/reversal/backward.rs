@@ -7,7 +7,8 @@ use ndarray::{ArrayD, Axis};
 use stencilc_compiler::adjoint::{Adjoint, AdjointLinks, Dependent, StateMap};
 use stencilc_compiler::program::{Declared, Dimension, FieldId, Program, Real};
 
-use super::derivative::{AdjointFault, Derivative, RawGradient};
+use super::derivative::{AdjointFault, RawGradient};
+use super::final_adjoints::FinalAdjoints;
 use super::forward::ForwardRun;
 use super::objective::{self, ObjectiveTerms, SeedTargets};
 use super::player::TapePlayer;
@@ -36,7 +37,7 @@ pub struct BackwardRun<'a, 'p> {
     seed_rows: u64,
 }
 
-/// A table over `t` and the grid, whose adjoint holds only one step.
+/// A table over `t` whose adjoint holds only one step.
 struct RowAdjoint {
     table: FieldId,
     /// In the backward program.
@@ -90,11 +91,7 @@ impl<'a, 'p> BackwardRun<'a, 'p> {
     }
 
     /// `steps` are those of the forward run.
-    pub fn run<T: Real>(
-        mut self,
-        terms: &ObjectiveTerms,
-        steps: u64,
-    ) -> Result<RawGradient<T>, Error> {
+    pub fn run(mut self, terms: &ObjectiveTerms, steps: u64) -> Result<RawGradient, Error> {
         let links = &self.programs.links;
         let targets = SeedTargets {
             state: &mut self.state,
@@ -103,11 +100,11 @@ impl<'a, 'p> BackwardRun<'a, 'p> {
         };
         let first_step = self.forward.history.first_step;
         let (objective, seeds) =
-            objective::evaluate::<T>(self.forward.state, first_step, terms, Some(targets))?;
+            objective::evaluate(self.forward.state, first_step, terms, Some(targets))?;
 
         let mut backward_seconds = 0.0;
         loop {
-            backward_seconds += self.reverse_stretch::<T>(&seeds)?;
+            backward_seconds += self.reverse_stretch(&seeds)?;
             self.forward.clear_records();
             if !self.forward.tape_next_stretch()? {
                 break;
@@ -149,7 +146,7 @@ impl<'a, 'p> BackwardRun<'a, 'p> {
     }
 
     /// Reverses the steps that are on the tape. Gives the seconds that the model expects.
-    fn reverse_stretch<T: Real>(&mut self, seeds: &RecordSeeds) -> Result<f64, Error> {
+    fn reverse_stretch(&mut self, seeds: &RecordSeeds) -> Result<f64, Error> {
         let links = &self.programs.links;
         let row_adjoints = row_adjoints(&self.programs.forward.compiled().program, links);
         let most_steps_at_once = if !row_adjoints.is_empty() {
@@ -170,14 +167,14 @@ impl<'a, 'p> BackwardRun<'a, 'p> {
         while state.step > stretch.start {
             let count = most_steps_at_once.min(state.step - stretch.start);
             let first = state.step - count;
-            fill_seed_tables::<T>(state, links, seeds, first..first + count);
+            fill_seed_tables(state, links, seeds, first..first + count);
             let outcome = progress.run(state, count, &mut player)?;
             seconds += outcome.predicted_seconds.unwrap_or(0.0);
             for row in &row_adjoints {
                 let gradient = player.tables.get_mut(&row.table).expect("it was asked for");
                 let sums = gradient.index_axis_mut(Axis(row.time_axis), first as usize);
-                state.add_table_sums::<T>(player.forward.state, row.table, row.adjoint, sums);
-                state.peek_mut::<T>(row.adjoint).fill(T::default());
+                state.add_table_sums(player.forward.state, row.table, row.adjoint, sums);
+                with_float!(state.field(row.adjoint), T => state.peek_mut::<T>(row.adjoint).fill(0.0));
             }
         }
         state.trade_thread_pools(player.forward.state);
@@ -205,12 +202,12 @@ fn row_adjoints(forward: &Program, links: &AdjointLinks) -> Vec<RowAdjoint> {
 
 /// The steps that a seed table holds, in whole time blocks if there is room for one.
 fn seed_rows(programs: &Executables, forward: &State) -> u64 {
-    let point_counts = forward
-        .site
-        .points
-        .iter()
-        .map(|set| set.positions.len() as u64);
-    let rows = (MAX_SEED_NUMBERS / point_counts.fold(1, u64::max)).clamp(1, MAX_SEED_ROWS);
+    let backward = &programs.backward.compiled().program;
+    let mut longest_row = 1;
+    for &(table, _) in &programs.links.seed_tables {
+        longest_row = longest_row.max(forward.layer_count(&backward.fields[table].layers()));
+    }
+    let rows = (MAX_SEED_NUMBERS / longest_row as u64).clamp(1, MAX_SEED_ROWS);
     let block = programs.backward.compiled().steps_in_a_time_block();
     if rows > block {
         rows / block * block
@@ -219,7 +216,7 @@ fn seed_rows(programs: &Executables, forward: &State) -> u64 {
     }
 }
 
-fn fill_seed_tables<T: Real>(
+fn fill_seed_tables(
     backward: &mut State,
     links: &AdjointLinks,
     seeds: &RecordSeeds,
@@ -227,12 +224,17 @@ fn fill_seed_tables<T: Real>(
 ) {
     for (table, sources) in &links.seed_tables {
         backward.buffer(*table).move_to_step(steps.start);
-        let mut rows = backward.peek_mut::<T>(*table);
-        for (step, mut row) in steps.clone().zip(rows.outer_iter_mut()) {
-            for (point, seed) in row.iter_mut().enumerate() {
-                *seed = T::round_from(seeds.sum(sources, step, Some(point)));
+        let layers = backward.field(*table).layers();
+        let mut sums = vec![0.0; backward.layer_count(&layers)];
+        with_float!(backward.field(*table), T => {
+            let mut rows = backward.peek_mut::<T>(*table);
+            for (step, mut row) in steps.clone().zip(rows.outer_iter_mut()) {
+                seeds.sum_into(sources, step, &layers, &mut sums);
+                for (seed, &sum) in row.iter_mut().zip(&sums) {
+                    *seed = T::round_from(sum);
+                }
             }
-        }
+        });
     }
 }
 
@@ -302,57 +304,4 @@ fn faults_of(state: &State, state_map: &StateMap) -> Vec<AdjointFault> {
     }
     faults.sort_by_key(|fault| std::cmp::Reverse(fault.step));
     faults
-}
-
-/// Where the derivatives are when all has run.
-struct FinalAdjoints<'a> {
-    forward: &'a State,
-    /// The start program's, then the backward one's. The first that has an adjoint has all of it.
-    states: [(&'a State, &'a StateMap); 2],
-    tables: &'a TableGradients,
-}
-
-impl FinalAdjoints<'_> {
-    /// `None` if the derivative is 0.
-    fn find(&self, independent: Declared) -> Option<(&State, Declared)> {
-        let mut states = self.states.iter();
-        states.find_map(|&(state, state_map)| Some((state, state_map.adjoint_of(independent)?)))
-    }
-
-    fn derivative<T: Real>(&self, independent: Declared, shape: Vec<usize>) -> Derivative<T> {
-        let found = self.find(independent);
-        let Declared::Field(id) = independent else {
-            return Derivative::Scalar(match found {
-                Some((state, Declared::Scalar(adjoint))) => state.scalars()[adjoint],
-                _ => 0.0,
-            });
-        };
-        let program = &self.forward.compiled().program;
-        let field = &program.fields[id];
-        let mut origin = self.forward.origin(id);
-        let values = match (self.tables.get(&id), found) {
-            (Some(table), _) => {
-                origin.fill(0);
-                table.mapv(T::round_from)
-            }
-            (None, Some((state, Declared::Field(adjoint))))
-                if field.axes() == program.grid.has_axes() =>
-            {
-                let values = self.forward.with_axes_of(field, state.peek::<T>(adjoint));
-                values.as_standard_layout().into_owned()
-            }
-            (None, Some((state, Declared::Field(adjoint)))) => {
-                let mut sums = ArrayD::zeros(&shape[..]);
-                state.add_table_sums::<T>(self.forward, id, adjoint, sums.view_mut());
-                origin.fill(0);
-                sums.mapv(T::round_from)
-            }
-            _ => ArrayD::default(self.forward.shape(id)),
-        };
-        Derivative::Field {
-            shape,
-            origin,
-            values,
-        }
-    }
 }

@@ -39,9 +39,9 @@ pub struct MemoryNeeds {
 }
 
 impl MemoryNeeds {
+    /// All ranks call this together.
     pub fn of(state: &State, links: &AdjointLinks) -> MemoryNeeds {
-        let fields = state.compiled().program.field_ids();
-        let sizes: Vec<_> = fields.map(|field| state.stack_size_of(field)).collect();
+        let sizes = state.stack_sizes();
         let mut needs = MemoryNeeds {
             checkpointed: Vec::new(),
             checkpoint_bytes: 0.0,

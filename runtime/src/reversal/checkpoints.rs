@@ -2,6 +2,9 @@
 
 use stencilc_compiler::program::{Declared, FieldId};
 
+use stencilc_compiler::region::Axis;
+
+use super::budget::MemoryNeeds;
 use super::stack::{StackSize, TapeStack};
 use crate::state::State;
 
@@ -19,13 +22,44 @@ pub struct StepCheckpoint {
 }
 
 impl State {
-    /// The size of a copy of a field. The budget counts an equal share of its points for each rank.
-    pub(super) fn stack_size_of(&self, field: FieldId) -> StackSize {
+    /// For each field, the size of a copy of it. The budget counts an equal share of its points for each rank. All ranks call
+    /// this together.
+    ///
+    /// A field that is off the grid or one point thick may be mostly padding, or lie on few ranks. It counts for the most
+    /// that it takes on any rank, or else the whole stack would be given its overhead.
+    pub(super) fn stack_sizes(&self) -> Vec<StackSize> {
         let compiled = self.compiled();
-        let points = compiled.program.fields[field].span.volume();
-        let bytes = points * compiled.program.precision.bytes() as f64;
-        let share = (bytes / compiled.main().plan.ranks() as f64).ceil();
-        StackSize::new(share, self.buffer(field).bytes)
+        let program = &compiled.program;
+        let padded = |id| StackSize::least_counted(self.buffer(id).bytes, 1.0);
+        let most_padded = self.greatest_on_ranks(program.field_ids().map(padded).collect());
+        let mut sizes = Vec::new();
+        for (id, field) in FieldId::enumerate(&program.fields) {
+            let is_thin =
+                |axis: Axis| field.span.extent()[axis] == 1 && program.grid.size[axis] > 1;
+            let counted = if field.is_off_grid() || Axis::all().any(is_thin) {
+                most_padded[id] as f64
+            } else {
+                let numbers = field.span.volume() * self.layer_count(&field.layers()) as f64;
+                let bytes = numbers * field.element.bytes() as f64;
+                (bytes / compiled.main().plan.ranks() as f64).ceil()
+            };
+            sizes.push(StackSize::new(counted, self.buffer(id).bytes));
+        }
+        sizes
+    }
+
+    /// For each of these numbers, the greatest that any rank has in its place. All ranks call this together.
+    pub(super) fn greatest_on_ranks(&self, mut here: Vec<u64>) -> Vec<u64> {
+        if let Some(cluster) = self.site.cluster.as_deref()
+            && !here.is_empty()
+        {
+            for of_rank in cluster.gather(&here).chunks(here.len()) {
+                for (greatest, &other) in here.iter_mut().zip(of_rank) {
+                    *greatest = other.max(*greatest);
+                }
+            }
+        }
+        here
     }
 
     /// # Safety
@@ -50,13 +84,13 @@ impl State {
         });
     }
 
-    pub(super) fn checkpoint(&self, fields: &[FieldId], stack: &mut TapeStack) -> StepCheckpoint {
+    pub(super) fn checkpoint(&self, needs: &MemoryNeeds, stack: &mut TapeStack) -> StepCheckpoint {
         let below = stack.top;
         let mut copies = Vec::new();
-        for &field in fields {
+        for &field in &needs.checkpointed {
             let buffer = self.buffer(field);
             let copy = stack
-                .push(self.stack_size_of(field))
+                .push(needs.sizes[field])
                 .expect("Revolve has left room");
             // SAFETY: the stack has just given out this much, and no step runs.
             unsafe { self.copy_bytes(buffer.data(), copy, buffer.bytes) };

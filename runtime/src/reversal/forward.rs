@@ -230,7 +230,7 @@ impl<'a, 'p> ForwardRun<'a, 'p> {
         let stack = &mut history.recorder.stack;
         history
             .checkpoints
-            .push(self.state.checkpoint(&history.needs.checkpointed, stack));
+            .push(self.state.checkpoint(&history.needs, stack));
         history.top_of_checkpoints = stack.top;
     }
 

@@ -56,16 +56,8 @@ impl LoopCheckpointer {
         for buffer in buffers.values() {
             here.push(StackSize::least_counted(buffer.bytes, overhead));
         }
-        let of_all_ranks = match state.site.cluster.as_deref() {
-            Some(cluster) => cluster.gather(&here),
-            None => here,
-        };
         let mut sizes = Vec::new();
-        for (id, buffer) in buffers.iter() {
-            let of_ranks = of_all_ranks.chunks(buffers.len());
-            let counted = of_ranks
-                .map(|of_rank| of_rank[id.index()])
-                .fold(0, u64::max);
+        for (buffer, counted) in buffers.values().zip(state.greatest_on_ranks(here)) {
             sizes.push(StackSize::new(counted as f64, buffer.bytes));
         }
         LoopCheckpointer { is_changing, sizes }

@@ -10,10 +10,24 @@
 //! bottom | checkpoints between steps | loop checkpoints, if one step's tape does not fit | layers of the tape | top
 //! ```
 
+/// Evaluates an expression in which `$name` is the Rust type of a field that is f32 or f64, as every adjoint is.
+macro_rules! with_float {
+    ($field:expr, $name:ident => $body:expr) => {
+        if $field.element == stencilc_compiler::program::ElementType::F32 {
+            type $name = f32;
+            $body
+        } else {
+            type $name = f64;
+            $body
+        }
+    };
+}
+
 mod backward;
 mod budget;
 mod checkpoints;
 mod derivative;
+mod final_adjoints;
 mod forward;
 mod loop_checkpoints;
 mod objective;
@@ -26,12 +40,12 @@ mod stack;
 mod tables;
 mod trial;
 
-use stencilc_compiler::program::{Declared, Real};
+use stencilc_compiler::program::Declared;
 
 use self::backward::BackwardRun;
 pub use self::backward::Executables;
 pub use self::budget::MemoryBudget;
-pub use self::derivative::{AdjointFault, Derivative, RawGradient};
+pub use self::derivative::{AdjointFault, Derivative, DerivativeValues, RawGradient};
 use self::forward::{ForwardRun, RunHistory};
 pub use self::objective::{ObjectiveTerm, ObjectiveTerms};
 pub use self::progress::ProgressTracker;
@@ -76,13 +90,13 @@ impl<'a> Reversal<'a> {
     }
 
     /// `state` is as the run has left it, and is of no use afterwards.
-    pub fn finish<T: Real>(
+    pub fn finish(
         self,
         state: &mut State,
         terms: &ObjectiveTerms,
         independents: &[Declared],
         progress: &ProgressTracker,
-    ) -> Result<RawGradient<T>, Error> {
+    ) -> Result<RawGradient, Error> {
         let forward = ForwardRun {
             state,
             progress,
@@ -92,13 +106,16 @@ impl<'a> Reversal<'a> {
     }
 }
 
-/// An upper bound, since it counts every number as an f64.
+/// An upper bound, since it counts every number as an f64. What is off the grid is too small to count.
 fn bytes_of_backward_state(programs: &Executables) -> f64 {
     let backward = programs.backward.compiled();
     let mut numbers = 0.0;
     for class in buffer_classes(backward) {
-        let (_, length) = backward.layouts[class].shape(backward.layout().axes);
-        numbers += length as f64;
+        let layout = &backward.layouts[class];
+        if !layout.layers.is_off_grid {
+            let (_, length) = layout.shape(backward.layout().axes);
+            numbers += length as f64 * layout.layers.data_count() as f64;
+        }
     }
     numbers * size_of::<f64>() as f64
 }

@@ -1,11 +1,15 @@
 //! The objective of a run that has ended, and its *seeds*: its derivatives by what the run has left.
 
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, AxisDescription, CowArray, Slice, Zip};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, AxisDescription, CowArray, Slice, Zip};
 use stencilc_compiler::adjoint::{Dependent, StateMap};
-use stencilc_compiler::program::{Declared, FieldId, Real, Reduction, ScalarId};
+use stencilc_compiler::program::{Declared, Dimension, FieldId, Real, Reduction, ScalarId};
 use stencilc_compiler::total::Total;
 
+use stencilc_files::element::Stored;
+use stencilc_files::with_stored;
+
 use super::seeds::{RecordRows, RecordSeeds};
+use super::shapes::first_plane;
 use super::tables::TableGradients;
 use crate::cluster::merge_totals;
 use crate::error::Error;
@@ -56,7 +60,7 @@ fn box_at(origin: &[usize], shape: &[usize]) -> impl Fn(AxisDescription) -> Slic
 
 impl TermView<'_> {
     /// Adds the term over `values`, which start at `origin` in the whole, and adds its derivative to `adjoint`.
-    fn add<T: Real, A: Real>(
+    fn add<T: Stored, A: Real>(
         &self,
         values: ArrayViewD<T>,
         origin: &[usize],
@@ -77,11 +81,11 @@ impl TermView<'_> {
             .and(adjoint)
             .for_each(|value, &given, adjoint| {
                 let seed = if is_fit {
-                    let residual = value.widen() - given;
+                    let residual = value.widened() - given;
                     batch.push(residual * (residual / 2.0));
                     residual
                 } else {
-                    batch.push(given * value.widen());
+                    batch.push(given * value.widened());
                     given
                 };
                 *adjoint = A::round_from(adjoint.widen() + seed);
@@ -103,7 +107,7 @@ pub struct SeedTargets<'a> {
 }
 
 /// Gives the objective of the run of `forward` from `first_step`, and takes its records.
-pub fn evaluate<T: Real>(
+pub fn evaluate(
     forward: &mut State,
     first_step: u64,
     terms: &ObjectiveTerms,
@@ -122,7 +126,7 @@ pub fn evaluate<T: Real>(
             Dependent::Record(record) => evaluator.add_record(term, &mut records[record], &shape),
             Dependent::State(Declared::Scalar(scalar)) => evaluator.add_scalar(term, scalar),
             Dependent::State(Declared::Field(field)) => {
-                evaluator.add_field::<T>(term, field, &shape)?
+                with_stored!(forward.field(field).element, T => evaluator.add_field::<T>(term, field, &shape))?
             }
         }
     }
@@ -144,7 +148,8 @@ fn take_records(forward: &mut State) -> Vec<RecordRows> {
         records.push(RecordRows {
             every: record.every,
             item_count: record.value.result_count(),
-            width: record.set.map_or(1, |set| forward.points(set).len()),
+            data: record.data,
+            points: record.set.map_or(1, |set| forward.points(set).len()),
             values: std::mem::take(&mut forward.records_mut()[index]),
             adjoints: Vec::new(),
         });
@@ -156,7 +161,7 @@ struct ObjectiveEvaluator<'a, 't> {
     forward: &'a State,
     /// `None` if only the objective is wanted.
     targets: Option<SeedTargets<'t>>,
-    /// The terms of records and scalars, which every rank has whole.
+    /// The terms of records, scalars and fields off the grid, which every rank has whole.
     replicated: Total,
     /// The terms of this rank's parts of fields.
     distributed: Total,
@@ -190,7 +195,7 @@ impl ObjectiveEvaluator<'_, '_> {
     }
 
     /// `shape` is that of the whole field.
-    fn add_field<T: Real>(
+    fn add_field<T: Stored>(
         &mut self,
         term: &TermView,
         id: FieldId,
@@ -203,10 +208,25 @@ impl ObjectiveEvaluator<'_, '_> {
         } else {
             CowArray::from(forward.peek::<T>(id))
         };
-        let counts_here = forward.is_first_holder_of(id) && !values.is_empty();
-        let total = &mut self.distributed;
+        let field = forward.field(id);
+        let (counts_here, total) = if field.is_off_grid() {
+            (true, &mut self.replicated)
+        } else {
+            (
+                forward.is_first_holder_of(id) && !values.is_empty(),
+                &mut self.distributed,
+            )
+        };
+        let adjoint = match &self.targets {
+            // The adjoint of a table over `t` holds only one row.
+            Some(targets) if !field.has(Dimension::Time) => {
+                targets.state_map.adjoint_of(Declared::Field(id))
+            }
+            _ => None,
+        };
 
         if let Some(targets) = &mut self.targets
+            && adjoint.is_none()
             && let Some(gradient) = targets.tables.get_mut(&id)
         {
             let mut seeds = ArrayD::<f64>::zeros(shape);
@@ -214,9 +234,11 @@ impl ObjectiveEvaluator<'_, '_> {
                 let part = seeds.slice_each_axis_mut(box_at(&origin, values.shape()));
                 term.add(values.view(), &origin, total, part);
             }
-            // Every rank has the whole gradient of a table. Each seed is 0 on all ranks but one.
+            // Every rank has the whole gradient of a table. On the grid, each seed is 0 on all ranks but one.
             let mut words: Vec<_> = seeds.iter().map(|seed| seed.to_bits()).collect();
-            if let Some(cluster) = forward.site.cluster.as_deref() {
+            if let Some(cluster) = forward.site.cluster.as_deref()
+                && !field.is_off_grid()
+            {
                 cluster.merge_bits(&mut words);
             }
             for (sum, word) in gradient.iter_mut().zip(words) {
@@ -227,20 +249,15 @@ impl ObjectiveEvaluator<'_, '_> {
         if !counts_here {
             return Ok(());
         }
-        if let Some(targets) = &mut self.targets
-            && let Some(Declared::Field(adjoint)) =
-                targets.state_map.adjoint_of(Declared::Field(id))
-        {
-            let field = &forward.compiled().program.fields[id];
-            let mut adjoint = forward.with_axes_of(field, targets.state.peek_mut::<T>(adjoint));
-            // The adjoint of a table is summed along the axes that the table lacks, so the seed goes to one plane of
-            // each.
-            for axis in (values.ndim()..adjoint.ndim()).rev() {
-                adjoint.index_axis_inplace(Axis(axis), 0);
-            }
-            term.add(values.view(), &origin, total, adjoint);
+        if let (Some(targets), Some(Declared::Field(adjoint))) = (&mut self.targets, adjoint) {
+            let dimensions = targets.state.field(adjoint).dimensions.clone();
+            with_float!(targets.state.field(adjoint), A => {
+                // The adjoint of a table is summed along the axes that the table lacks, so one plane of each will do.
+                let plane = first_plane(field, &dimensions, targets.state.peek_mut::<A>(adjoint));
+                term.add(values.view(), &origin, total, plane.expect("the first holder has it"));
+            });
         } else {
-            let mut unused = ArrayD::<T>::default(values.raw_dim());
+            let mut unused = ArrayD::<f32>::default(values.raw_dim());
             term.add(values.view(), &origin, total, unused.view_mut());
         }
         Ok(())

@@ -100,7 +100,7 @@ unsafe impl TapeKeeper for TapePlayer<'_, '_, '_> {
 
     fn recall(&mut self, reel: usize, step: u64) -> f64 {
         match &self.links.reels[reel] {
-            Reel::Seed(sources) => self.seeds.sum(sources, step, None),
+            Reel::Seed(sources) => self.seeds.sum(sources, step),
             _ => self.forward.history.recorder.reels[reel]
                 .pop()
                 .expect(SAME_BRANCHES),

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayBase, IxDyn, RawData};
 use stencilc_compiler::adjoint::Dependent;
-use stencilc_compiler::program::{Declared, Dimension, Field, FieldId};
+use stencilc_compiler::program::{Declared, Dimension, Field, FieldId, Layers};
 use stencilc_compiler::region::Axis;
 
 use crate::state::State;
@@ -35,6 +35,15 @@ impl State {
         }
     }
 
+    pub(super) fn field(&self, field: FieldId) -> &Field {
+        &self.compiled().program.fields[field]
+    }
+
+    /// In this run, with those for the points of a set.
+    pub(super) fn layer_count(&self, layers: &Layers) -> usize {
+        layers.data_count() * layers.points.map_or(1, |set| self.points(set).len())
+    }
+
     /// Whether this is the first of the ranks that hold the same part of a table. Only that one counts it.
     pub(super) fn is_first_holder_of(&self, field: FieldId) -> bool {
         let compiled = self.compiled();
@@ -46,22 +55,37 @@ impl State {
             |axis: Axis| has_axis[axis] || owned.lo[axis] == 0 && owned.hi[axis] > 0;
         compiled.rank < compiled.shares.ranks() && Axis::all().all(is_first_along)
     }
+}
 
-    /// Transposes an array over all axes of the grid, so that those of `field` come first and in their order.
-    pub(super) fn with_axes_of<V: RawData>(
-        &self,
-        field: &Field,
-        array: ArrayBase<V, IxDyn>,
-    ) -> ArrayBase<V, IxDyn> {
-        let axes = &self.compiled().program.grid.axes;
-        let mut order = Vec::new();
-        for &dimension in &field.dimensions {
-            order.extend(
-                axes.iter()
-                    .position(|&axis| Dimension::Axis(axis) == dimension),
-            );
-        }
-        order.extend((0..axes.len()).filter(|&position| !field.axes()[axes[position]]));
-        array.permuted_axes(order)
+/// Transposes an array with the dimensions of an adjoint, so that those of its `field` come first and in their order.
+pub fn with_axes_of<V: RawData>(
+    field: &Field,
+    adjoint: &[Dimension],
+    array: ArrayBase<V, IxDyn>,
+) -> ArrayBase<V, IxDyn> {
+    let mut order = Vec::new();
+    for dimension in &field.dimensions {
+        order.extend(adjoint.iter().position(|other| other == dimension));
     }
+    order.extend((0..adjoint.len()).filter(|&position| !field.has(adjoint[position])));
+    array.permuted_axes(order)
+}
+
+/// The same with only those dimensions: the first plane along each axis that `field` lacks. `None` if this rank has none.
+pub fn first_plane<V: RawData>(
+    field: &Field,
+    adjoint: &[Dimension],
+    array: ArrayBase<V, IxDyn>,
+) -> Option<ArrayBase<V, IxDyn>> {
+    let mut array = with_axes_of(field, adjoint, array);
+    for axis in (field.dimensions.len()..array.ndim())
+        .rev()
+        .map(ndarray::Axis)
+    {
+        if array.len_of(axis) == 0 {
+            return None;
+        }
+        array.index_axis_inplace(axis, 0);
+    }
+    Some(array)
 }

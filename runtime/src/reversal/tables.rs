@@ -4,16 +4,18 @@ use std::collections::HashMap;
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Dimension as _};
 use stencilc_compiler::adjoint::TableGradient;
-use stencilc_compiler::program::{Beyond, Dimension, FieldId, Real, Reduction};
+use stencilc_compiler::program::{Beyond, DataIndex, Dimension, FieldId, Real, Reduction};
 use stencilc_compiler::total::Total;
 
+use super::shapes::with_axes_of;
 use crate::cluster::merge_totals;
 use crate::state::State;
 
 /// The sums that the ranks merge at once.
 const MERGED_SUMS: usize = 4096;
 
-/// For each independent that is a table over `t` or points, its whole gradient so far. It is the same on all ranks.
+/// For each independent that is over `t` or points, what has been streamed to its whole gradient so far. It is the same on
+/// all ranks.
 pub type TableGradients = HashMap<FieldId, ArrayD<f64>>;
 
 /// The part of a rank's `values` whose first indices in the whole are `index`, if the rank has any of it.
@@ -33,23 +35,39 @@ fn slice_at<'a, T>(
 
 impl State {
     /// Sums `adjoint`, a field of this state, along the axes that `table` of `forward` lacks. Adds that to all of
-    /// `sums` on every rank, which is over the table's axes of the grid.
-    pub(super) fn add_table_sums<T: Real>(
+    /// `sums` on every rank, which has the table's dimensions but `t`.
+    pub(super) fn add_table_sums(
         &self,
         forward: &State,
         table: FieldId,
         adjoint: FieldId,
         mut sums: ArrayViewMutD<f64>,
     ) {
-        let field = &forward.compiled().program.fields[table];
-        let values = forward.with_axes_of(field, self.peek::<T>(adjoint));
-        let mut origin = Vec::new();
-        for dimension in &field.dimensions {
-            if let Dimension::Axis(axis) = *dimension {
-                let first = self.buffer(adjoint).layout.owned.lo[axis];
-                origin.push((first - field.span.lo[axis]) as usize);
+        let field = forward.field(table);
+        let dimensions = &self.field(adjoint).dimensions;
+        with_float!(self.field(adjoint), T => {
+            let values = with_axes_of(field, dimensions, self.peek::<T>(adjoint));
+            if field.is_off_grid() {
+                sums.zip_mut_with(&values, |sum, value| *sum += value.widen());
+                return;
             }
-        }
+            let of_adjoint = self.origin(adjoint);
+            let mut origin = Vec::new();
+            for dimension in &field.dimensions {
+                let position = dimensions.iter().position(|other| other == dimension);
+                origin.extend(position.map(|position| of_adjoint[position]));
+            }
+            self.add_sums_over_ranks(values, &origin, sums);
+        });
+    }
+
+    /// Sums each rank's `values` along their last axes, which `sums` lacks. On the others they begin at `origin`.
+    fn add_sums_over_ranks<T: Real>(
+        &self,
+        values: ArrayViewD<T>,
+        origin: &[usize],
+        mut sums: ArrayViewMutD<f64>,
+    ) {
         let mut entries = sums.indexed_iter_mut();
         let mut terms = Vec::new();
         loop {
@@ -60,7 +78,7 @@ impl State {
             let mut totals = Vec::with_capacity(batch.len());
             for (index, _) in &batch {
                 terms.clear();
-                if let Some(slice) = slice_at(values.view(), &origin, index.slice()) {
+                if let Some(slice) = slice_at(values.view(), origin, index.slice()) {
                     // This goes in the order of memory, which an iterator would not.
                     slice.for_each(|&term| terms.push(term));
                 }
@@ -86,9 +104,13 @@ impl State {
         gradient: &mut ArrayD<f64>,
     ) {
         let count = target.set.map_or(1, |set| self.points(set).len());
-        for (point, &number) in numbers[..count].iter().enumerate() {
+        for (place, &number) in numbers[..count * target.layers.data_count()]
+            .iter()
+            .enumerate()
+        {
+            let layer = target.layers.nth(place / count);
             if number != 0.0
-                && let Some((index, sign)) = self.entry_read(target, step, point)
+                && let Some((index, sign)) = self.entry_read(target, step, &layer, place % count)
             {
                 gradient[&index[..]] += sign * number;
             }
@@ -101,6 +123,7 @@ impl State {
         &self,
         target: &TableGradient,
         step: u64,
+        layer: &DataIndex,
         point: usize,
     ) -> Option<(Vec<usize>, f64)> {
         let program = &self.compiled().program;
@@ -110,7 +133,7 @@ impl State {
         let mut sign = 1.0;
         for &dimension in &field.dimensions {
             match dimension {
-                Dimension::Data(_) => todo!("FIELDS"),
+                Dimension::Data(axis) => index.push(layer.along(axis)? as usize),
                 Dimension::Time => index.push(step as usize),
                 Dimension::Points(_) => index.push(point),
                 Dimension::Axis(axis) => {

@@ -3,10 +3,13 @@
 
 use ndarray::{Dimension as _, IxDyn};
 use stencilc_compiler::program::random::{absorb, mix};
-use stencilc_compiler::program::{Declared, Dimension, FieldId, Real, Reduction};
+use stencilc_compiler::program::{Declared, FieldId, Reduction};
 use stencilc_compiler::total::Total;
+use stencilc_files::element::Stored;
+use stencilc_files::with_stored;
 
 use super::derivative::Derivative;
+use super::final_adjoints::is_distributed;
 use super::objective::{self, ObjectiveTerms};
 use super::progress::ProgressTracker;
 use crate::cluster::merge_totals;
@@ -74,14 +77,12 @@ impl State {
     }
 
     /// The least and the greatest of its values. Those that are not finite, as in a mask, do not count.
-    pub fn range_of<T: Real>(&self, declared: Declared) -> [f64; 2] {
+    pub fn range_of(&self, declared: Declared) -> [f64; 2] {
         let mut finite: Vec<f64> = match declared {
             Declared::Scalar(scalar) => vec![self.scalars()[scalar]],
-            Declared::Field(field) => self
-                .peek::<T>(field)
-                .iter()
-                .map(|value| value.widen())
-                .collect(),
+            Declared::Field(field) => with_stored!(self.field(field).element, T => {
+                self.peek::<T>(field).iter().map(|value| value.widened()).collect()
+            }),
         };
         finite.retain(|value| value.is_finite());
         let mut extremes = [Total::new(Reduction::Min), Total::new(Reduction::Max)];
@@ -92,31 +93,27 @@ impl State {
     }
 
     /// Adds `distance` times the direction to a field that is stored, or to a scalar.
-    pub fn move_along<T: Real>(
-        &mut self,
-        declared: Declared,
-        direction: RandomDirection,
-        distance: f64,
-    ) {
+    pub fn move_along(&mut self, declared: Declared, direction: RandomDirection, distance: f64) {
         match declared {
             Declared::Scalar(scalar) => {
                 self.scalars_mut()[scalar] += distance * direction.at(&[], &IxDyn(&[]))
             }
             Declared::Field(field) => {
                 let origin = self.origin(field);
-                for (index, value) in self.peek_mut::<T>(field).indexed_iter_mut() {
-                    *value =
-                        T::round_from(value.widen() + distance * direction.at(&origin, &index));
-                }
+                with_stored!(self.field(field).element, T => {
+                    for (index, value) in self.peek_mut::<T>(field).indexed_iter_mut() {
+                        *value = T::rounded(value.widened() + distance * direction.at(&origin, &index));
+                    }
+                });
             }
         }
     }
 
     /// `derivative` is by `declared`.
-    pub fn project<T: Real>(
+    pub fn project(
         &self,
         declared: Declared,
-        derivative: &Derivative<T>,
+        derivative: &Derivative,
         direction: RandomDirection,
     ) -> Projection {
         let mut totals = [Reduction::Sum, Reduction::Sum, Reduction::Max].map(Total::new);
@@ -129,12 +126,12 @@ impl State {
         match derivative {
             Derivative::Scalar(value) => add(*value, direction.at(&[], &IxDyn(&[]))),
             Derivative::Field { origin, values, .. } => {
-                for (index, value) in values.indexed_iter() {
-                    add(value.widen(), direction.at(origin, &index));
-                }
+                values.for_each(|index, value| add(value, direction.at(origin, &index)));
             }
         }
-        let [slope, squares, largest] = if self.is_derivative_distributed(declared) {
+        let is_shared =
+            matches!(declared, Declared::Field(id) if is_distributed(&self.compiled().program, id));
+        let [slope, squares, largest] = if is_shared {
             self.merged(totals)
         } else {
             totals.map(|sum| sum.value())
@@ -144,18 +141,6 @@ impl State {
             norm: squares.sqrt(),
             largest,
         }
-    }
-
-    /// Every rank has the whole derivative by a scalar, or by a table that is not just over the grid.
-    fn is_derivative_distributed(&self, declared: Declared) -> bool {
-        let program = &self.compiled().program;
-        let Declared::Field(field) = declared else {
-            return false;
-        };
-        let field = &program.fields[field];
-        field.axes() == program.grid.has_axes()
-            && !field.has(Dimension::Time)
-            && field.point_set().is_none()
     }
 
     /// Does up to `steps` steps of a forward program, and keeps no tape.
@@ -171,12 +156,8 @@ impl State {
     }
 
     /// The objective of the run that began at `first_step`. It takes the records.
-    pub fn objective<T: Real>(
-        &mut self,
-        first_step: u64,
-        terms: &ObjectiveTerms,
-    ) -> Result<f64, Error> {
-        let (objective, _) = objective::evaluate::<T>(self, first_step, terms, None)?;
+    pub fn objective(&mut self, first_step: u64, terms: &ObjectiveTerms) -> Result<f64, Error> {
+        let (objective, _) = objective::evaluate(self, first_step, terms, None)?;
         Ok(objective)
     }
 }

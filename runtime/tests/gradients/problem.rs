@@ -8,13 +8,15 @@ use ndarray::{ArrayD, ArrayViewD, Slice, arr0};
 use stencilc_compiler::adjoint::{Adjoint, AdjointSpec, Dependent};
 use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::plan::{ExecutorKind, Request};
-use stencilc_compiler::program::{Declared, Dimension, Precision, Program, Real};
+use stencilc_compiler::program::{Declared, Dimension, Program};
 use stencilc_compiler::region::{Axis, Point};
 use stencilc_compiler::schedule::Policy;
 use stencilc_compiler::{Options, compile_adjoint};
+use stencilc_files::element::Stored;
+use stencilc_files::with_stored;
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::reversal::{
-    Derivative, MemoryBudget, ObjectiveTerm, ProgressTracker, Reversal,
+    Derivative, DerivativeValues, MemoryBudget, ObjectiveTerm, ProgressTracker, Reversal,
 };
 use stencilc_runtime::{Error, Executable, Guard, Inputs, State};
 
@@ -87,15 +89,18 @@ fn interpreted(source: &str) -> Arc<Executable> {
     )
 }
 
-/// Of a state in f64 that one process holds.
+/// Of a state that one process holds.
 fn values_of(program: &Program, state: &State, declared: Declared, rows: u64) -> ArrayD<f64> {
-    match declared {
-        Declared::Scalar(scalar) => arr0(state.scalars()[scalar]).into_dyn(),
-        Declared::Field(field) if program.fields[field].has(Dimension::Time) => {
-            state.tabulate(field, rows).unwrap()
-        }
-        Declared::Field(field) => state.peek(field).to_owned(),
-    }
+    let id = match declared {
+        Declared::Scalar(scalar) => return arr0(state.scalars()[scalar]).into_dyn(),
+        Declared::Field(id) => id,
+    };
+    let field = &program.fields[id];
+    with_stored!(field.element, T => if field.has(Dimension::Time) {
+        state.tabulate::<T>(id, rows).unwrap().mapv(T::widened)
+    } else {
+        state.peek::<T>(id).mapv(T::widened)
+    })
 }
 
 impl Problem {
@@ -124,7 +129,8 @@ impl Problem {
             let field = &program.fields[id];
             let reads_the_state = field.start.reads().next().is_some()
                 || field.start.leaves().any(|leaf| leaf.scalar().is_some());
-            !(field.has(Dimension::Time) || field.point_set().is_some() && reads_the_state)
+            !(field.has(Dimension::Time)
+                || field.point_set().is_some() && !field.is_off_grid() && reads_the_state)
         };
         let states = named
             .iter()
@@ -149,7 +155,8 @@ impl Problem {
             },
         )
         .unwrap();
-        state.initialize(&[]);
+        // A bad index here is met again by every run, unless what it comes of is loaded.
+        let _ = state.initialize(&[]);
         // Start values that are 0, or equal, would lie on kinks.
         let start = |&own: &Declared| {
             let values = values_of(
@@ -205,12 +212,12 @@ impl Problem {
         }
     }
 
-    fn start<T: Real>(
+    fn start(
         &self,
         executable: &Arc<Executable>,
         cluster: Option<Arc<dyn Cluster>>,
         moved: f64,
-    ) -> State {
+    ) -> Result<State, Error> {
         let rows = |own: &Declared| match *own {
             Declared::Field(id) if self.program.fields[id].has(Dimension::Time) => {
                 Some((id, self.first_step + self.steps() + 1))
@@ -234,21 +241,25 @@ impl Problem {
             match own {
                 Declared::Scalar(scalar) => state.scalars_mut()[scalar] = values[[]],
                 Declared::Field(field) => {
-                    let part = part_of(&values, &state.origin(field), &state.shape(field))
-                        .mapv(T::round_from);
-                    state.peek_mut::<T>(field).assign(&part);
+                    let part = part_of(&values, &state.origin(field), &state.shape(field));
+                    with_stored!(executable.compiled().program.fields[field].element, T => {
+                        state.peek_mut::<T>(field).assign(&part.mapv(T::rounded));
+                    });
                 }
             }
         }
-        state.initialize(&self.spec.loaded);
-        state
+        state.initialize(&self.spec.loaded)?;
+        Ok(state)
     }
 
     /// The objective of a plain run in f64 from moved start values, and the sum of the magnitudes of its terms.
     pub fn objective_along_direction(&self) -> impl Fn(f64) -> (f64, f64) {
         let executable = interpreted(&self.source);
         move |moved| {
-            let (mut state, mut terms) = (self.start::<f64>(&executable, None, moved), Vec::new());
+            let Ok(mut state) = self.start(&executable, None, moved) else {
+                return (f64::NAN, f64::NAN);
+            };
+            let mut terms = Vec::new();
             if state
                 .run(self.steps(), &mut |_| ControlFlow::Continue(()))
                 .is_err()
@@ -298,17 +309,6 @@ impl Problem {
         setting: &Setting,
         cluster: Option<Arc<dyn Cluster>>,
     ) -> Result<Found, Error> {
-        match self.program.precision {
-            Precision::F32 => self.gradient_in::<f32>(setting, cluster),
-            Precision::F64 => self.gradient_in::<f64>(setting, cluster),
-        }
-    }
-
-    fn gradient_in<T: Real>(
-        &self,
-        setting: &Setting,
-        cluster: Option<Arc<dyn Cluster>>,
-    ) -> Result<Found, Error> {
         let request = Request {
             rank: cluster.as_ref().map_or(0, |own| own.rank()),
             ..setting.request.clone()
@@ -337,7 +337,7 @@ impl Problem {
             links,
         };
 
-        let (mut state, mut go_on) = (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| {
+        let (mut state, mut go_on) = (self.start(&programs.forward, cluster, 0.0)?, |_, _| {
             ControlFlow::Continue(())
         });
         let budget = |bytes| MemoryBudget {
@@ -368,11 +368,13 @@ impl Problem {
             .iter()
             .map(|term| term.with(term.array().map(|array| array.view())));
         let terms: Vec<_> = self.spec.dependents.iter().copied().zip(views).collect();
-        let gradient =
-            reversal.finish::<T>(&mut state, &terms, &self.spec.independents, &progress)?;
+        let gradient = reversal.finish(&mut state, &terms, &self.spec.independents, &progress)?;
         let widened = |own| match own {
             Derivative::Scalar(value) => (Vec::new(), arr0(value).into_dyn()),
-            Derivative::Field { origin, values, .. } => (origin, values.mapv(T::widen)),
+            Derivative::Field { origin, values, .. } => match values {
+                DerivativeValues::F32(values) => (origin, values.mapv(f64::from)),
+                DerivativeValues::F64(values) => (origin, values),
+            },
         };
         Ok(Found {
             objective: gradient.objective,

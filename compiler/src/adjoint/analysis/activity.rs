@@ -4,9 +4,8 @@
 //! With `field c = speed^2` and `step { u = c * u + damping }`, for the derivative of `u` by `speed`: `speed` and `c`
 //! are active at the start, `c` and `u` in the step, and `damping` is useful but not varied.
 
-use super::dependence::{
-    Dependence, FlowEdge, FlowVariable, Variables, downstream, is_streamed, start_of, upstream,
-};
+use super::dependence::{Dependence, FlowEdge, FlowVariable, Variables, downstream, upstream};
+use super::streams::is_streamed;
 use crate::adjoint::spec::{AdjointSpec, Dependent};
 use crate::program::{Declared, Program};
 
@@ -26,10 +25,9 @@ impl Activity {
                 continue;
             }
             let output = FlowVariable::Declared(declared);
-            for input in Dependence::Differentiable.inputs_of(start_of(program, declared), program)
-            {
+            for input in Dependence::Differentiable.inputs_of_start(program, declared) {
                 start_edges.push(FlowEdge { input, output });
-                if matches!(declared, Declared::Field(id) if is_streamed(&program.fields[id])) {
+                if matches!(declared, Declared::Field(id) if is_streamed(program, id)) {
                     step_edges.push(FlowEdge { input, output });
                 }
             }

@@ -6,8 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::adjoint::calculus::paths::active_nodes;
 use crate::program::{
-    Declared, Dimension, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program,
-    ScalarId, Statement,
+    Declared, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement,
 };
 
 /// Something that can have an adjoint. All versions of a field are one variable.
@@ -15,7 +14,7 @@ use crate::program::{
 pub enum FlowVariable {
     /// A field or a scalar, which may be a local.
     Declared(Declared),
-    /// The result of the statement with this number.
+    /// The result of the statement with this number, be it a number or an array.
     Result(usize),
     Record(usize),
 }
@@ -26,7 +25,9 @@ impl FlowVariable {
         Some(match leaf {
             Leaf::Read(version) => FlowVariable::field(program.field_of(version)),
             Leaf::Scalar(scalar) => FlowVariable::scalar(scalar),
-            Leaf::Result(statement) => FlowVariable::Result(statement as usize),
+            Leaf::Result(statement) | Leaf::Collected(statement) => {
+                FlowVariable::Result(statement as usize)
+            }
             Leaf::Record(record) => FlowVariable::Record(record as usize),
             _ => return None,
         })
@@ -61,7 +62,8 @@ pub struct FlowEdge {
 #[derive(Clone, Copy)]
 pub enum Dependence {
     Any,
-    /// Not through a condition, or a step function such as `round`.
+    /// Not through a condition, an index that is whole, or a step function such as `round`. A field of whole numbers
+    /// rounds what it is given.
     Differentiable,
 }
 
@@ -89,6 +91,26 @@ impl Dependence {
         inputs
     }
 
+    /// Whether it follows what is stored in a variable.
+    fn enters(self, variable: FlowVariable, program: &Program) -> bool {
+        match (self, variable) {
+            (Dependence::Differentiable, FlowVariable::Declared(Declared::Field(field))) => {
+                !program.field(field).element.is_whole_number()
+            }
+            _ => true,
+        }
+    }
+
+    /// Those of a start value, without those of its index checks.
+    pub fn inputs_of_start(self, program: &Program, declared: Declared) -> Vec<FlowVariable> {
+        if !self.enters(FlowVariable::Declared(declared), program) {
+            return Vec::new();
+        }
+        let mut graph = Graph::default();
+        let root = start_of(program, declared).expand(&mut graph);
+        self.inputs(&graph, root, program)
+    }
+
     pub fn edges_of_step(self, program: &Program) -> Vec<FlowEdge> {
         self.edges_of(program, 0..program.statements.len())
     }
@@ -97,7 +119,9 @@ impl Dependence {
     pub fn edges_of(self, program: &Program, statements: Range<usize>) -> Vec<FlowEdge> {
         let mut edges = Vec::new();
         let mut connect = |inputs: Vec<FlowVariable>, output| {
-            edges.extend(inputs.into_iter().map(|input| FlowEdge { input, output }));
+            if self.enters(output, program) {
+                edges.extend(inputs.into_iter().map(|input| FlowEdge { input, output }));
+            }
         };
         for index in statements {
             let result = FlowVariable::Result(index);
@@ -153,12 +177,6 @@ fn reachable(
         }
     }
     found
-}
-
-/// Whether a field is a table over `t` or a point set. The adjoint of such a table is too large or too scattered to be
-/// kept until the end, so each backward step *streams* its part: to the runtime, and on through the start value.
-pub fn is_streamed(field: &Field) -> bool {
-    field.has(Dimension::Time) || field.point_set().is_some()
 }
 
 pub fn start_of(program: &Program, declared: Declared) -> &Formula {

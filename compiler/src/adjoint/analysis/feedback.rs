@@ -9,6 +9,8 @@ use std::ops::Range;
 use super::activity::Activity;
 use super::blocks::{BlockItem, BlockTree};
 use super::dependence::{Dependence, FlowVariable, Variables, downstream, upstream};
+use crate::adjoint::builder::index_box::IndexBox;
+use crate::adjoint::builder::reductions::Kept;
 use crate::adjoint::links::{FeedbackLoop, LoopReels};
 use crate::adjoint::spec::AdjointSpec;
 use crate::adjoint::tape::TapedNumber;
@@ -53,7 +55,7 @@ pub fn feedback_loops(
         let mut independents = Vec::new();
         let activities = single_activities.get_or_insert_with(|| activity_of_each(program, spec));
         for (independent, active) in activities.iter() {
-            let is_active = |&reduction: &usize| active.contains(&FlowVariable::Result(reduction));
+            let is_active = |&reduction: &usize| active.contains(&output_of(program, reduction));
             if reductions.iter().any(is_active) {
                 independents.push(*independent);
             }
@@ -123,12 +125,27 @@ fn add_until_loops<'a>(program: &'a Program, items: &[BlockItem], loops: &mut Ve
 
 /// A read of one point is a `Reduce` too, but does not count.
 fn reduction_at(program: &Program, statement: usize) -> Option<Reduction> {
-    match program.statements[statement] {
-        Statement::OnGrid(Operation::Reduce {
-            reduction, region, ..
-        }) if region.volume() > 1.0 => Some(reduction),
-        _ => None,
-    }
+    let operation = program.statements[statement].operation()?;
+    let over = IndexBox::of_operation(operation);
+    let (reduction, kept) = match *operation {
+        Operation::Reduce {
+            reduction, kept, ..
+        } => (reduction, Kept::only_layers(kept)),
+        Operation::Project {
+            field, reduction, ..
+        } => (
+            reduction,
+            Kept::by_field(program.field(field), &over.layers),
+        ),
+        _ => return None,
+    };
+    (!kept.has_single_terms(&over)).then_some(reduction)
+}
+
+/// The variable that gets the value of a reduction.
+fn output_of(program: &Program, statement: usize) -> FlowVariable {
+    let operation = program.statements[statement].operation();
+    FlowVariable::written_by(operation.expect("it reduces"), statement)
 }
 
 /// Whether the statement adds to a scalar, as `time += dt` does.
@@ -155,8 +172,11 @@ impl UntilLoop<'_> {
         let edges = Dependence::Differentiable.edges_of(program, self.statements.clone());
         let mut found = Vec::new();
         for statement in self.statements.clone() {
-            let result = FlowVariable::Result(statement);
-            if reduction_at(program, statement).is_none() || !active.contains(&result) {
+            if reduction_at(program, statement).is_none() {
+                continue;
+            }
+            let result = output_of(program, statement);
+            if !active.contains(&result) {
                 continue;
             }
             let uses = edges.iter().filter(|edge| edge.input == result);
@@ -198,9 +218,12 @@ impl UntilLoop<'_> {
             TapedNumber::Loop(taped) if taped.statements == self.statements => Some(taped),
             _ => None,
         })?;
-        let assigns = |&statement: &usize| {
-            let operation = program.statements[statement].operation();
-            operation.and_then(Operation::target).is_some()
+        // A projection, and the collecting of an array, are still parts of a reduction.
+        let assigns = |&statement: &usize| match program.statements[statement].operation() {
+            Some(Operation::Assign { value, .. }) => {
+                !matches!(program.graph[*value], Node::Leaf(Leaf::Collected(_)))
+            }
+            other => matches!(other, Some(Operation::Inject { .. })),
         };
         let first_update = (first_reduction..self.statements.end).find(assigns);
         Some(LoopReels {

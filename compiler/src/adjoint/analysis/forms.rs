@@ -13,7 +13,8 @@ use super::dependence::{FlowVariable, Variables, start_of};
 use crate::adjoint::calculus::singular::{Form, Hazards, hazards, radicand_leaves};
 use crate::adjoint::spec::AdjointSpec;
 use crate::program::{
-    Declared, Graph, Leaf, Mode, NodeId, Operation, Program, Reduction, Statement,
+    Declared, Graph, Interpolation, Leaf, Mode, NodeId, Operation, PointSetId, Program, Reduction,
+    StartKind, Statement,
 };
 
 #[derive(Default)]
@@ -28,8 +29,59 @@ pub struct Forms {
 struct Definition {
     variable: FlowVariable,
     value: NodeId,
-    /// Whether the variable gets a sum of its values at several points, or has them added to it.
-    is_summed: bool,
+    summing: Summing,
+}
+
+/// Whether a variable gets a sum of an expression's values at several points, or has them added to it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summing {
+    None,
+    /// No term has a negative weight.
+    Unsigned,
+    Signed,
+}
+
+impl Summing {
+    fn by(reduction: Reduction) -> Summing {
+        match reduction {
+            Reduction::Sum => Summing::Unsigned,
+            _ => Summing::None,
+        }
+    }
+
+    fn at_points(program: &Program, set: PointSetId) -> Summing {
+        match program.point_sets[set].interpolation {
+            Interpolation::Linear | Interpolation::UnsignedSinc => Summing::Unsigned,
+            Interpolation::Sinc => Summing::Signed,
+        }
+    }
+
+    fn of_operation(program: &Program, operation: &Operation) -> Summing {
+        match *operation {
+            Operation::Assign { .. } => Summing::None,
+            Operation::Scatter { .. } => Summing::Signed,
+            Operation::Inject { set, .. } | Operation::Sample { set, .. } => {
+                Summing::at_points(program, set)
+            }
+            Operation::Reduce { reduction, .. } | Operation::Project { reduction, .. } => {
+                Summing::by(reduction)
+            }
+        }
+    }
+
+    pub fn of_start(program: &Program, declared: Declared) -> Summing {
+        match declared {
+            Declared::Field(field) => match program.fields[field].start_kind {
+                StartKind::Plain | StartKind::Listed(_) => Summing::None,
+                StartKind::Reduced { reduction, .. } => Summing::by(reduction),
+                StartKind::Sampled { set, .. } => Summing::at_points(program, set),
+            },
+            Declared::Scalar(scalar) => match program.scalars[scalar].reduced {
+                Some((reduction, ..)) => Summing::by(reduction),
+                None => Summing::None,
+            },
+        }
+    }
 }
 
 impl Forms {
@@ -89,8 +141,9 @@ impl Forms {
                 } else {
                     new.is_nonnegative &= assigned.form.is_nonnegative;
                 }
+                new.is_nonnegative &= definition.summing != Summing::Signed;
                 new.hides_cancellation |= assigned.at_cancellation.is_some()
-                    || definition.is_summed && !new.is_nonnegative;
+                    || definition.summing != Summing::None && !new.is_nonnegative;
                 has_changed |= new != old;
                 self.by_variable.insert(definition.variable, new);
             }
@@ -146,54 +199,43 @@ fn strongest_form(program: &Program, spec: &AdjointSpec, variable: FlowVariable)
 
 fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<Definition> {
     let mut definitions = Vec::new();
-    let mut define = |variable, value, is_summed| {
+    let mut define = |variable, value, summing| {
         definitions.push(Definition {
             variable,
             value,
-            is_summed,
+            summing,
         });
     };
     for &declared in &program.start_order {
         if !spec.loaded.contains(&declared) {
             let value = start_of(program, declared).expand(graph);
-            let is_summed = starts_as_sum(program, declared);
-            define(FlowVariable::Declared(declared), value, is_summed);
+            let summing = Summing::of_start(program, declared);
+            define(FlowVariable::Declared(declared), value, summing);
         }
     }
     for (index, statement) in program.statements.iter().enumerate() {
         let result = FlowVariable::Result(index);
         match statement {
             Statement::OnGrid(operation) => {
-                let is_summed = match operation {
-                    Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-                    Operation::Assign { .. } => false,
-                    Operation::Inject { .. } | Operation::Sample { .. } => true,
-                    Operation::Reduce { reduction, .. } => *reduction == Reduction::Sum,
-                };
+                let summing = Summing::of_operation(program, operation);
                 let variable = FlowVariable::written_by(operation, index);
-                define(variable, operation.value(), is_summed);
+                define(variable, operation.value(), summing);
             }
-            Statement::Get { scalar } => define(result, graph.leaf(Leaf::Scalar(*scalar)), false),
+            Statement::Get { scalar } => {
+                define(result, graph.leaf(Leaf::Scalar(*scalar)), Summing::None)
+            }
             Statement::Set { scalar, value } => {
                 let value = value.expand(graph);
-                define(result, value, false);
-                define(FlowVariable::scalar(*scalar), value, false);
+                define(result, value, Summing::None);
+                define(FlowVariable::scalar(*scalar), value, Summing::None);
             }
             _ => {}
         }
     }
     for (index, record) in program.records.iter().enumerate() {
         for item in record.value.expand_all(graph) {
-            define(FlowVariable::Record(index), item, false);
+            define(FlowVariable::Record(index), item, Summing::None);
         }
     }
     definitions
-}
-
-/// Whether it is a scalar that starts as a sum over the grid.
-pub fn starts_as_sum(program: &Program, declared: Declared) -> bool {
-    match declared {
-        Declared::Field(_) => false,
-        Declared::Scalar(id) => matches!(program.scalars[id].reduced, Some((Reduction::Sum, ..))),
-    }
 }

@@ -5,4 +5,6 @@ pub mod blocks;
 pub mod dependence;
 pub mod feedback;
 pub mod forms;
+pub mod precision;
 pub mod recorded;
+pub mod streams;

@@ -18,6 +18,9 @@ pub fn state_behind_tape(program: &Program) -> Vec<Declared> {
             _ => {}
         }
     }
+    // On values that were not restored, a check could find a bad index that the run never had.
+    let checks = program.index_checks.keys();
+    observed.extend(checks.map(|&statement| FlowVariable::Result(statement)));
     if let Some(until) = &program.until {
         observed.extend(Dependence::Any.inputs_of(&until.condition, program));
     }
@@ -51,6 +54,6 @@ fn is_scratch(program: &Program, field: FieldId) -> bool {
         .and_then(Statement::operation);
     let whole = program.fields[field].span;
     let reads_start = |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if *version == Version::at_start(field));
-    first_write.is_some_and(|write| write.region() == Some(whole))
+    first_write.is_some_and(|write| write.region() == Some(whole) && write.layers().is_whole())
         && !program.graph.nodes().iter().any(reads_start)
 }

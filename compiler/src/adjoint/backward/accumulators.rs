@@ -10,11 +10,15 @@ use cranelift_entity::EntityRef;
 
 use super::gather::{Contribution, batches};
 use crate::adjoint::analysis::blocks::BlockTree;
+use crate::adjoint::analysis::precision::{adjoint_precision, statement_precision};
 use crate::adjoint::builder::draft::{DraftVersion, Lifetime, zero};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::writer::ProgramWriter;
 use crate::adjoint::links::Counterpart;
-use crate::program::{Declared, Dimension, FieldId, NodeId, Program, ScalarId, Statement, Version};
-use crate::region::Region;
+use crate::program::{
+    Declared, Dimension, Field, FieldId, Layers, NodeId, Program, ScalarId, Statement, Version,
+};
+use crate::region::{AXES, Region};
 
 /// Each pending contribution keeps alive what it reads, so only so many wait.
 const MAX_PENDING: usize = 6;
@@ -29,6 +33,8 @@ pub enum AdjointKey {
     Scalar(ScalarId),
     /// The result of the statement with this number.
     Result(usize),
+    /// The array that it gives.
+    Array(usize),
 }
 
 /// An adjoint without its pending changes.
@@ -51,7 +57,7 @@ struct Accumulator {
     depth: usize,
     flushed: Flushed,
     /// Where the field is to become 0, before the contributions are added.
-    pending_zero: Option<Region>,
+    pending_zero: Option<IndexBox>,
     pending: Vec<Contribution>,
 }
 
@@ -91,7 +97,9 @@ impl<'a> Accumulators<'a> {
                 Some(self.blocks.depth_of(self.forward.maker_of(version)))
             }
             AdjointKey::Scalar(scalar) => self.blocks.local_scalars.get(&scalar).copied(),
-            AdjointKey::Result(statement) => Some(self.blocks.depths[statement]),
+            AdjointKey::Result(statement) | AdjointKey::Array(statement) => {
+                Some(self.blocks.depths[statement])
+            }
         }
     }
 
@@ -114,11 +122,23 @@ impl<'a> Accumulators<'a> {
             AdjointKey::Scalar(_) | AdjointKey::Result(_) => {
                 return Declared::Scalar(out.draft.add_local_scalar());
             }
+            AdjointKey::Array(statement) => {
+                let whole = out.off_grid(forward.result_layers(statement));
+                let storage = Field {
+                    element: statement_precision(forward, statement).into(),
+                    ..out.blank_local(whole, [false; AXES])
+                };
+                return Declared::Field(out.draft.add_field(storage, lifetime));
+            }
         };
         let field = forward.field(id);
-        let name = format!("{}{suffix}.adjoint", field.name);
         let is_periodic = field.boundary.map(|boundary| boundary.is_periodic());
-        Declared::Field(out.add_field(name, forward.span_of_adjoint(id), is_periodic, lifetime))
+        let storage = Field {
+            name: format!("{}{suffix}.adjoint", field.name),
+            element: adjoint_precision(forward, id).into(),
+            ..out.blank_local(forward.box_of_adjoint(id), is_periodic)
+        };
+        Declared::Field(out.draft.add_field(storage, lifetime))
     }
 
     fn new_accumulator(&self, out: &mut ProgramWriter, key: AdjointKey) -> Accumulator {
@@ -180,8 +200,8 @@ impl<'a> Accumulators<'a> {
     }
 
     pub fn add_number(&mut self, out: &mut ProgramWriter, key: AdjointKey, value: NodeId) {
-        let region = Region::EMPTY;
-        self.add(out, key, [Contribution { region, value }]);
+        let contribution = out.contribution(IndexBox::new(Region::EMPTY, Layers::default()), value);
+        self.add(out, key, [contribution]);
     }
 
     /// The adjoint so far. `None` stands for 0.
@@ -198,18 +218,32 @@ impl<'a> Accumulators<'a> {
         value
     }
 
-    /// Makes an adjoint 0 on a region. Its value has just been asked for, so nothing is pending.
-    pub fn zero_region(&mut self, out: &mut ProgramWriter, key: AdjointKey, region: Region) {
-        let accumulator = self.touch(out, key);
-        accumulator.pending_zero = (accumulator.flushed != Flushed::Zero).then_some(region);
+    /// Whether an adjoint has been touched.
+    pub fn has(&self, key: AdjointKey) -> bool {
+        self.by_key.contains_key(&key)
     }
 
-    /// Lets `update` emit a statement that adds to the stored field of an adjoint. It gives a read of the new version.
+    /// As [`Accumulators::take`], but gives no storage to an adjoint that nothing was added to.
+    pub fn take_if_used(&mut self, out: &mut ProgramWriter, key: AdjointKey) -> Option<NodeId> {
+        if !self.has(key) {
+            return None;
+        }
+        self.take(out, key)
+    }
+
+    /// Makes an adjoint 0 on a box. Its value has just been asked for, so nothing is pending.
+    pub fn zero_box(&mut self, out: &mut ProgramWriter, key: AdjointKey, indices: IndexBox) {
+        let accumulator = self.touch(out, key);
+        accumulator.pending_zero = (accumulator.flushed != Flushed::Zero).then_some(indices);
+    }
+
+    /// Lets `update` emit a statement that adds to the stored field of an adjoint. It gets that field and a read of it, and
+    /// gives a read of the new version.
     pub fn update_in_place(
         &mut self,
         out: &mut ProgramWriter,
         key: AdjointKey,
-        update: impl FnOnce(&mut ProgramWriter, FieldId) -> NodeId,
+        update: impl FnOnce(&mut ProgramWriter, FieldId, NodeId) -> NodeId,
     ) {
         self.changed.insert(key);
         let accumulator = self.touch(out, key);
@@ -217,7 +251,8 @@ impl<'a> Accumulators<'a> {
         let Declared::Field(field) = accumulator.storage else {
             unreachable!("only fields are updated in place")
         };
-        accumulator.flushed = Flushed::Known(update(out, field));
+        let old = accumulator.flushed_value(out).expect("it was just stored");
+        accumulator.flushed = Flushed::Known(update(out, field, old));
     }
 
     pub fn take_changed(&mut self) -> BTreeSet<AdjointKey> {
@@ -225,9 +260,9 @@ impl<'a> Accumulators<'a> {
     }
 
     /// All points of an adjoint that exists, or `None` if it is that of a number.
-    pub fn region(&self, out: &ProgramWriter, key: AdjointKey) -> Option<Region> {
+    pub fn whole_box(&self, out: &ProgramWriter, key: AdjointKey) -> Option<IndexBox> {
         match self.by_key[&key].storage {
-            Declared::Field(field) => Some(out.draft.program.fields[field].span),
+            Declared::Field(field) => Some(IndexBox::of_field(&out.draft.program.fields[field])),
             Declared::Scalar(_) => None,
         }
     }
@@ -240,8 +275,11 @@ impl<'a> Accumulators<'a> {
         let field = self.forward.field_of(version);
         let mut contributions = Vec::new();
         if let Some(value) = stale.flushed_value(out) {
-            let region = self.forward.span_of_adjoint(field);
-            contributions.push(Contribution { region, value });
+            contributions.push(Contribution {
+                indices: self.forward.box_of_adjoint(field),
+                value,
+                precision: adjoint_precision(self.forward, field),
+            });
         }
         contributions.extend(stale.pending);
         self.add(out, AdjointKey::Field(field), contributions);
@@ -326,15 +364,20 @@ impl Accumulator {
                 current = Some(out.graph().result(set));
             }
             Declared::Field(field) => {
+                let outer_precision = out.precision;
                 for batch in batches(pending_zero, pending) {
+                    out.precision = batch.precision().unwrap_or(outer_precision);
                     // The first batch covers the region that becomes 0.
                     let kept = match pending_zero.take() {
-                        Some(zeroed) => zero_within(out, current, &zeroed, &batch.region),
+                        Some(zeroed) => {
+                            zero_within(out, current, &zeroed.region, &batch.indices.region)
+                        }
                         None => current,
                     };
                     let value = batch.added_to(out, kept);
-                    current = Some(out.assign(field, batch.region, value, current.is_none()));
+                    current = Some(out.assign(field, batch.indices, value, current.is_none()));
                 }
+                out.precision = outer_precision;
             }
         }
         self.flushed = current.map_or(Flushed::Zero, Flushed::Known);

@@ -4,14 +4,16 @@
 //! statement of the sum can tell which, so that is where the influence becomes NaN. Adjoints pass unchanged.
 
 use super::accumulators::AdjointKey;
-use super::gather::Contribution;
+
 use super::points::Corners;
 use super::reverser::Reverser;
 use crate::adjoint::analysis::dependence::FlowVariable;
+use crate::adjoint::builder::index_box::IndexBox;
+use crate::adjoint::builder::reductions::Kept;
 use crate::adjoint::calculus::influence::through_steep;
 use crate::adjoint::calculus::singular::{cancelled, cancels_in};
-use crate::program::{FieldId, NodeId, Op, Reduction};
-use crate::region::{AXES, Region};
+use crate::program::{FieldId, Leaf, NodeId, Op, Reduction};
+use crate::region::AXES;
 
 impl Reverser<'_> {
     fn traces_cancellations(&self, variable: FlowVariable) -> bool {
@@ -36,40 +38,35 @@ impl Reverser<'_> {
         through_steep(self.out.graph(), seed, cancels)
     }
 
-    /// The seed for the terms of the present statement's sum over a region.
-    pub(super) fn seed_of_sum(&mut self, region: Region, value: NodeId, seed: NodeId) -> NodeId {
-        if !self.traces_cancellations(FlowVariable::Result(self.statement)) {
+    /// The seed for the terms of a sum that goes to `variable`.
+    pub(super) fn seed_of_sum(
+        &mut self,
+        variable: FlowVariable,
+        over: IndexBox,
+        kept: Kept,
+        value: NodeId,
+        seed: NodeId,
+    ) -> NodeId {
+        if !self.traces_cancellations(variable) {
             return seed;
         }
         let term = self.primal_value(value);
-        let total = self.out.reduce(Reduction::Sum, region, term);
+        let total = self.out.reduce_onto(Reduction::Sum, over, kept, term);
         let cancels = cancels_in(self.out.graph(), total, term);
         through_steep(self.out.graph(), seed, cancels)
     }
 
-    /// The seed for the corners of the present statement's receivers. A corner cannot read the sum that it is a term
-    /// of, so any negative corner counts as a cancellation.
-    pub(super) fn seed_of_sample(
-        &mut self,
-        corners: Corners,
-        value: NodeId,
-        seed: NodeId,
-    ) -> NodeId {
+    /// The seed for the corners of the present statement's receivers. Their sums come from the tape, since the weights
+    /// of this program have no signs.
+    pub(super) fn seed_of_sample(&mut self, value: NodeId, seed: NodeId) -> NodeId {
         if !self.traces_cancellations(FlowVariable::Result(self.statement)) {
             return seed;
         }
         let term = self.primal_value(value);
-        let graph = self.out.graph();
-        let is_negative = graph.with_number(Op::Less, term, 0.0);
-        let one = graph.number(1.0);
-        let marks = graph.only_where(Some(is_negative), one);
-        let sample = corners.sample(&mut self.out, marks);
-
-        let graph = self.out.graph();
-        let negatives = graph.result(sample);
-        let conditions = [graph.is_nonzero(negatives), graph.is_nonzero(term)];
-        let may_cancel = graph.apply(Op::And, &conditions);
-        through_steep(graph, seed, may_cancel)
+        let sums = self.graph.leaf(Leaf::Collected(self.statement as u32));
+        let sums = self.primal_value(sums);
+        let cancels = cancels_in(self.out.graph(), sums, term);
+        through_steep(self.out.graph(), seed, cancels)
     }
 
     /// Marks where the present statement's sources have made a field 0. The old values are terms of that sum too, so
@@ -90,17 +87,16 @@ impl Reverser<'_> {
         let program = self.primal.program;
         let amplitude = self.primal_value(value);
         let magnitude = self.out.graph().apply(Op::Abs, &[amplitude]);
-        let local = self.out.add_local(program.field(field).span, [false; AXES]);
+        let whole = IndexBox::of_field(program.field(field));
+        let local = self.out.add_local(whole, [false; AXES]);
         self.out.clear(local);
         let added = corners.inject(&mut self.out, local, magnitude);
 
         let sum = self.graph.read(program.version_of(self.statement));
         let sum = self.primal_value(sum);
         let cancels = cancels_in(self.out.graph(), sum, added);
-        let marked = Contribution {
-            region: program.field(field).span,
-            value: through_steep(self.out.graph(), influence, cancels),
-        };
+        let marked = through_steep(self.out.graph(), influence, cancels);
+        let marked = self.out.contribution(whole, marked);
         self.adjoints.take(&mut self.out, key);
         self.adjoints.add(&mut self.out, key, [marked]);
     }

@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::term::{AdjointTerm, grouped};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::writer::ProgramWriter;
-use crate::program::{Beyond, Boundary, Graph, NodeId, Offset, Offsets};
+use crate::program::{Beyond, Boundary, NodeId, Offset, Offsets, Precision};
 use crate::region::{AXES, Axis, Region, by_axis};
 
 /// A contribution shares a statement with others if it is then masked out on at most so many points at each side.
@@ -23,9 +24,22 @@ const MAX_MASKED_POINTS: i64 = 8;
 #[derive(Clone, Copy)]
 pub struct Contribution {
     /// Empty for the adjoint of a number.
-    pub region: Region,
-    /// It may be anything outside the region.
+    pub indices: IndexBox,
+    /// It may be anything outside the box.
     pub value: NodeId,
+    /// That in which it must be computed.
+    pub precision: Precision,
+}
+
+impl ProgramWriter {
+    /// In the present precision.
+    pub(super) fn contribution(&self, indices: IndexBox, value: NodeId) -> Contribution {
+        Contribution {
+            indices,
+            value,
+            precision: self.precision,
+        }
+    }
 }
 
 /// Along one axis, points of a field that some reads come to.
@@ -67,7 +81,7 @@ fn targets(read: Range<i64>, span: Range<i64>, boundary: Boundary) -> Vec<ReadPo
 
 /// The contributions of `term`, the adjoint of reads of a field with this span and boundary.
 pub fn fold_ghosts(
-    graph: &mut Graph,
+    out: &mut ProgramWriter,
     term: &AdjointTerm,
     span: Region,
     boundary: [Boundary; AXES],
@@ -94,50 +108,60 @@ pub fn fold_ghosts(
         }
     }
 
-    let adjoint = term.within_support(graph);
+    let adjoint = term.within_support(out.graph());
     let mut contributions = Vec::new();
     for (ghosts, (region, sign)) in folds {
         let offsets = Offsets(ghosts.map(|ghost| ghost.map_or(Offset::By(0), Offset::At)));
-        let at_ghosts = graph.shifted(adjoint, offsets);
-        let value = graph.scaled(sign, at_ghosts);
-        contributions.push(Contribution { region, value });
+        let at_ghosts = out.graph().shifted(adjoint, offsets);
+        let value = out.graph().scaled(sign, at_ghosts);
+        contributions.push(out.contribution(IndexBox::new(region, term.layers), value));
     }
     contributions
 }
 
-/// Contributions that one statement adds.
+/// Contributions that one statement adds. They have the same layers and precision.
 pub struct GatherBatch {
-    /// The hull of their regions.
-    pub region: Region,
+    /// The hull of their boxes.
+    pub indices: IndexBox,
     /// The intersection of their regions. Its ends cross if that is empty.
     core: Region,
     contributions: Vec<Contribution>,
 }
 
 impl GatherBatch {
-    fn on(region: Region, contributions: Vec<Contribution>) -> GatherBatch {
+    fn on(indices: IndexBox, contributions: Vec<Contribution>) -> GatherBatch {
         GatherBatch {
-            region,
-            core: region,
+            indices,
+            core: indices.region,
             contributions,
         }
     }
 
+    /// `None` if it has no contribution.
+    pub fn precision(&self) -> Option<Precision> {
+        Some(self.contributions.first()?.precision)
+    }
+
     /// Gives whether it has taken the contribution.
     fn try_add(&mut self, new: Contribution) -> bool {
-        let region = self.region.hull(&new.region);
+        let added = new.indices.region;
+        let region = self.indices.region.hull(&added);
         let core = Region {
-            lo: by_axis(|axis| self.core.lo[axis].max(new.region.lo[axis])),
-            hi: by_axis(|axis| self.core.hi[axis].min(new.region.hi[axis])),
+            lo: by_axis(|axis| self.core.lo[axis].max(added.lo[axis])),
+            hi: by_axis(|axis| self.core.hi[axis].min(added.hi[axis])),
         };
         let is_near = |axis: Axis| {
             core.lo[axis] - region.lo[axis] <= MAX_MASKED_POINTS
                 && region.hi[axis] - core.hi[axis] <= MAX_MASKED_POINTS
         };
-        if !Axis::all().all(is_near) {
+        let is_alike = new.indices.layers == self.indices.layers
+            && self
+                .precision()
+                .is_none_or(|precision| precision == new.precision);
+        if !is_alike || !Axis::all().all(is_near) {
             return false;
         }
-        self.region = region;
+        self.indices.region = region;
         self.core = core;
         self.contributions.push(new);
         true
@@ -148,7 +172,7 @@ impl GatherBatch {
         let mut masked = Vec::new();
         for contribution in &self.contributions {
             masked.push((
-                out.mask(&contribution.region, &self.region),
+                out.mask(&contribution.indices.region, &self.indices.region),
                 contribution.value,
             ));
         }
@@ -166,15 +190,15 @@ impl GatherBatch {
 
 /// The first batch covers `first`, if that is given, even if it gets no contribution. The others follow from large to
 /// small.
-pub fn batches(first: Option<Region>, mut contributions: Vec<Contribution>) -> Vec<GatherBatch> {
-    contributions.sort_by(|a, b| b.region.volume().total_cmp(&a.region.volume()));
+pub fn batches(first: Option<IndexBox>, mut contributions: Vec<Contribution>) -> Vec<GatherBatch> {
+    contributions.sort_by(|a, b| b.indices.volume().total_cmp(&a.indices.volume()));
     let mut batches = Vec::new();
-    if let Some(region) = first {
-        batches.push(GatherBatch::on(region, Vec::new()));
+    if let Some(indices) = first {
+        batches.push(GatherBatch::on(indices, Vec::new()));
     }
     for contribution in contributions {
         if !batches.iter_mut().any(|batch| batch.try_add(contribution)) {
-            batches.push(GatherBatch::on(contribution.region, vec![contribution]));
+            batches.push(GatherBatch::on(contribution.indices, vec![contribution]));
         }
     }
     batches

@@ -6,16 +6,20 @@
 //!
 //! | Files | Reverse |
 //! |---|---|
-//! | `statements`, `control`, `ordered` | The step and the start values; branches and loops; ordered blocks |
-//! | `pullback`, `periodic` | An expression over the grid |
-//! | `broadcast` | A read that many points share |
-//! | `points` | Sources and receivers |
+//! | `statements`, `control`, `ordered` | The step; branches and loops; ordered blocks |
+//! | `start_values` | The start values |
+//! | `pullback`, `periodic` | An expression |
+//! | `broadcast` | A read that many points or layers share |
+//! | `scatter`, `across_layers` | A read at a computed index |
+//! | `reductions` | Sums and extremes |
+//! | `points`, `streamed` | Sources and receivers; reads of tables over `t` or points |
 //!
 //! `primals` provides the values of the forward run, and `tape_choice` picks those that are taped. An adjoint travels
 //! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`. `steep`, `cancellation` and `probes`
-//! note what makes a gradient doubtful.
+//! note what makes a gradient doubtful. `variation` tells along which axes an expression varies.
 
 mod accumulators;
+mod across_layers;
 mod broadcast;
 mod cancellation;
 mod control;
@@ -26,8 +30,13 @@ mod points;
 mod primals;
 mod probes;
 mod pullback;
+mod reductions;
 pub mod reverser;
+mod scatter;
+mod start_values;
 mod statements;
 mod steep;
+mod streamed;
 pub mod tape_choice;
 mod term;
+mod variation;

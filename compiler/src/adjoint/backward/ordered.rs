@@ -15,9 +15,12 @@
 //! along -x { after.adjoint += (a * after.adjoint)[x+1] }
 //! before.adjoint += (b * after.adjoint)[x-1]
 //! ```
+//!
+//! A block can hold no sum along a data axis. So the adjoint of what is read by a field with more data axes has those
+//! axes too. The recurrence is linear, and its layers are summed afterwards.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -27,20 +30,42 @@ use super::gather::{Contribution, batches};
 use super::reverser::{Recurrence, Reverser};
 use super::term::AdjointTerm;
 use crate::adjoint::analysis::dependence::FlowVariable;
+use crate::adjoint::analysis::precision::{adjoint_precision, statement_precision};
 use crate::adjoint::builder::draft::DraftVersion;
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::tape::FieldValue;
 use crate::program::{
-    Beyond, Direction, Field, FieldId, Leaf, Node, NodeId, Offset, Offsets, Operation, Program,
-    Statement, Version,
+    Beyond, DataAxis, DataRange, Direction, Field, FieldId, Leaf, Lookup, MAX_DATA_AXES, Node,
+    NodeId, Offset, Offsets, Operation, Precision, Program, Statement, Version,
 };
-use crate::region::Region;
+use crate::region::{Axis, Region};
 
 #[derive(Clone, Copy)]
 struct BlockAssignment {
     statement: usize,
     field: FieldId,
-    region: Region,
+    indices: IndexBox,
     value: NodeId,
+}
+
+/// An assignment whose target is active, with its value over whole fields.
+struct Equation {
+    assignment: BlockAssignment,
+    /// Holds the adjoint of what it leaves.
+    local: FieldId,
+    /// All points and layers of that.
+    whole: IndexBox,
+    /// Those of them that it assigns.
+    assigned: IndexBox,
+}
+
+/// Where something is added that has no such axis, and that the sum along it must hold once.
+fn first_index(axis: DataAxis) -> DataRange {
+    DataRange {
+        axis,
+        start: 0,
+        end: 1,
+    }
 }
 
 /// An ordered block of the forward step.
@@ -61,6 +86,7 @@ impl<'a> ForwardBlock<'a> {
             if let Statement::OnGrid(Operation::Assign {
                 field,
                 region,
+                layers,
                 value,
                 ..
             }) = program.statements[statement]
@@ -68,7 +94,7 @@ impl<'a> ForwardBlock<'a> {
                 assignments.push(BlockAssignment {
                     statement,
                     field,
-                    region,
+                    indices: IndexBox::new(region, layers),
                     value,
                 });
             }
@@ -119,39 +145,75 @@ impl Reverser<'_> {
     pub(super) fn reverse_ordered_block(&mut self, statements: Range<usize>) {
         let program = self.primal.program;
         let block = ForwardBlock::new(program, statements.clone());
-        let mut equations = Vec::new();
+        let mut active = Vec::new();
         for assignment in &block.assignments {
             if self.is_active(FlowVariable::field(assignment.field)) {
-                equations.push(BlockAssignment {
+                active.push(BlockAssignment {
                     value: self.over_whole_fields(&block, assignment),
                     ..*assignment
                 });
             }
         }
-
-        let mut locals = Vec::new();
-        for equation in &equations {
-            locals.push(self.add_local_adjoint(&block, equation));
+        let axes = self.axes_of_adjoints(&active);
+        if axes.values().any(|axes| axes.len() > MAX_DATA_AXES) {
+            self.refusal = Some(format!(
+                "cannot differentiate an `along` block in which one field is read along more than {MAX_DATA_AXES} data axes"
+            ));
+            return;
         }
-        self.write_recurrence(&block, &equations, &locals);
+
+        // The reversed block is one segment, and so has one precision.
+        let is_wide = |assignment: &BlockAssignment| {
+            statement_precision(program, assignment.statement) == Precision::F64
+                || adjoint_precision(program, assignment.field) == Precision::F64
+        };
+        let precision = if active.iter().any(is_wide) {
+            Precision::F64
+        } else {
+            program.precision
+        };
+        self.out.precision = precision;
+        let mut equations = Vec::new();
+        for assignment in active {
+            equations.push(self.add_equation(&block, assignment, &axes[&assignment.field]));
+        }
+        self.write_recurrence(&block, &equations);
 
         let mut seeds = Vec::new();
-        for &field in &locals {
-            seeds.push(self.out.emit_for_version(Statement::Observe { field }));
+        for equation in &equations {
+            seeds.push(self.out.emit_for_version(Statement::Observe {
+                field: equation.local,
+            }));
         }
         for (equation, &seed) in equations.iter().zip(&seeds) {
-            if block.writers_of(equation.field).next() == Some(equation.statement) {
+            let BlockAssignment {
+                field, statement, ..
+            } = equation.assignment;
+            if block.writers_of(field).next() == Some(statement) {
                 let untouched = self.outside_region(equation, seed);
+                let untouched = self.in_layers_of(field, untouched);
                 self.adjoints
-                    .add(&mut self.out, AdjointKey::Field(equation.field), untouched);
+                    .add(&mut self.out, AdjointKey::Field(field), untouched);
             }
         }
         for (equation, &seed) in equations.iter().zip(&seeds) {
-            self.statement = equation.statement;
-            let marks = self.steep_marks(equation.value);
-            self.count_steep(marks, Some(equation.region));
+            let BlockAssignment {
+                statement,
+                indices,
+                value,
+                ..
+            } = equation.assignment;
+            self.begin_statement(statement);
+            let seed = self.in_present_precision(
+                seed,
+                precision,
+                equation.whole.region,
+                equation.assigned,
+            );
+            let marks = self.steep_marks(value);
+            self.count_steep(marks, Some(indices));
             self.pull_back_equation(equation, seed);
-            self.probe_statement(equation.statement);
+            self.probe_statement(statement);
         }
         for statement in statements {
             if matches!(program.statements[statement], Statement::Get { .. }) {
@@ -160,61 +222,113 @@ impl Reverser<'_> {
         }
     }
 
-    fn pull_back_equation(&mut self, equation: &BlockAssignment, seed: NodeId) {
-        let variable = FlowVariable::field(equation.field);
-        let seed = self.seed_of_expression(variable, equation.value, seed);
-        self.pull_back(equation.value, AdjointTerm::on(equation.region, seed));
+    /// For the target of each assignment, the data axes of its adjoint within the block: its own, and those of the adjoints
+    /// that the recurrence adds to it.
+    fn axes_of_adjoints(
+        &self,
+        assignments: &[BlockAssignment],
+    ) -> BTreeMap<FieldId, BTreeSet<DataAxis>> {
+        let mut axes = BTreeMap::new();
+        let mut reads = Vec::new();
+        for assignment in assignments {
+            axes.insert(
+                assignment.field,
+                BTreeSet::from_iter(assignment.indices.layers.axes()),
+            );
+            for leaf in self.graph.leaves_below(assignment.value) {
+                if let Leaf::Read(version) = leaf
+                    && self.is_made_in_block(version)
+                {
+                    reads.push((assignment.field, self.field_of(version)));
+                }
+            }
+        }
+        let mut has_changed = true;
+        while has_changed {
+            has_changed = false;
+            for (reader, read) in &reads {
+                let of_reader = axes[reader].clone();
+                if let Some(of_read) = axes.get_mut(read) {
+                    has_changed |= !of_read.is_superset(&of_reader);
+                    of_read.extend(of_reader);
+                }
+            }
+        }
+        axes
+    }
+
+    fn pull_back_equation(&mut self, equation: &Equation, seed: NodeId) {
+        let BlockAssignment { field, value, .. } = equation.assignment;
+        // No derivative passes the rounding.
+        if self.primal.program.field(field).element.is_whole_number() {
+            return;
+        }
+        let seed = self.seed_of_expression(FlowVariable::field(field), value, seed);
+        self.pull_back(value, AdjointTerm::on(equation.assigned, seed));
     }
 
     /// An assignment keeps the old values outside its region, so there its adjoint goes to theirs.
-    fn outside_region(&self, assignment: &BlockAssignment, adjoint: NodeId) -> Vec<Contribution> {
-        let whole = self.primal.program.field(assignment.field).span;
+    fn outside_region(&self, equation: &Equation, adjoint: NodeId) -> Vec<Contribution> {
         let mut contributions = Vec::new();
-        for region in whole.without(&assignment.region) {
-            contributions.push(Contribution {
-                region,
-                value: adjoint,
-            });
+        for indices in equation.whole.without(&equation.assigned) {
+            contributions.push(self.out.contribution(indices, adjoint));
         }
         contributions
     }
 
-    /// A local for the adjoint of what an assignment leaves. That of a field's last assignment starts with the field's
-    /// adjoint, and the others with 0.
-    fn add_local_adjoint(&mut self, block: &ForwardBlock, assignment: &BlockAssignment) -> FieldId {
+    /// Adds a local with these data axes for the adjoint of what an assignment leaves. That of a field's last assignment
+    /// starts with the field's adjoint, and the others with 0.
+    fn add_equation(
+        &mut self,
+        block: &ForwardBlock,
+        assignment: BlockAssignment,
+        axes: &BTreeSet<DataAxis>,
+    ) -> Equation {
         let field = self.primal.program.field(assignment.field);
+        let widened = |indices: IndexBox, range_of| {
+            IndexBox::new(
+                indices.region,
+                indices.layers.with_axes(axes.iter().copied(), range_of),
+            )
+        };
+        let whole = widened(IndexBox::of_field(field), DataRange::whole);
         let is_periodic = field.boundary.map(|boundary| boundary.is_periodic());
-        let local = self.out.add_local(field.span, is_periodic);
+        let local = self.out.add_local(whole, is_periodic);
         let is_last = block.writers_of(assignment.field).next_back() == Some(assignment.statement);
         if is_last
             && let Some(adjoint) = self
                 .adjoints
                 .take(&mut self.out, AdjointKey::Field(assignment.field))
         {
-            self.out.assign(local, field.span, adjoint, true);
+            self.out.assign(
+                local,
+                widened(IndexBox::of_field(field), first_index),
+                adjoint,
+                true,
+            );
         } else {
             self.out.clear(local);
         }
-        local
+        Equation {
+            assignment,
+            local,
+            whole,
+            assigned: widened(assignment.indices, DataRange::whole),
+        }
     }
 
-    /// Writes the reversed block, after which `locals` hold the whole adjoints of the equations.
-    fn write_recurrence(
-        &mut self,
-        block: &ForwardBlock,
-        equations: &[BlockAssignment],
-        locals: &[FieldId],
-    ) {
+    /// Writes the reversed block, after which the locals of the equations hold their whole adjoints.
+    fn write_recurrence(&mut self, block: &ForwardBlock, equations: &[Equation]) {
         self.recurrence = Some(Recurrence {
             axes: block.axes.to_vec(),
             contributions: BTreeMap::new(),
         });
         // For each equation, the statements that sum its adjoint for the reads that many points share.
         let mut sums = Vec::new();
-        for (equation, &local) in equations.iter().zip(locals) {
-            self.statement = equation.statement;
+        for equation in equations {
+            self.statement = equation.assignment.statement;
             self.out.open_block();
-            let seed = self.out.draft.read(DraftVersion::Latest(local));
+            let seed = self.out.draft.read(DraftVersion::Latest(equation.local));
             self.pull_back_equation(equation, seed);
             sums.push(self.out.close_block());
         }
@@ -223,9 +337,12 @@ impl Reverser<'_> {
             .take()
             .expect("it was just set")
             .contributions;
-        for (equation, &local) in equations.iter().zip(locals) {
-            let seed = self.out.draft.read(DraftVersion::Latest(local));
-            let old = self.version_of(block.value_after(equation.field, equation.statement - 1));
+        for equation in equations {
+            let BlockAssignment {
+                field, statement, ..
+            } = equation.assignment;
+            let seed = self.out.draft.read(DraftVersion::Latest(equation.local));
+            let old = self.version_of(block.value_after(field, statement - 1));
             contributions
                 .entry(old)
                 .or_default()
@@ -233,12 +350,21 @@ impl Reverser<'_> {
         }
 
         self.out.open_block();
-        for ((equation, &local), sums) in equations.iter().zip(locals).zip(sums).rev() {
-            let made = self.version_of(block.value_after(equation.field, equation.statement));
-            let so_far = self.out.draft.read(DraftVersion::Latest(local));
-            for batch in batches(None, contributions.remove(&made).unwrap_or_default()) {
+        for (equation, sums) in equations.iter().zip(sums).rev() {
+            let BlockAssignment {
+                field, statement, ..
+            } = equation.assignment;
+            let made = self.version_of(block.value_after(field, statement));
+            let mut added = contributions.remove(&made).unwrap_or_default();
+            for Contribution { indices, .. } in &mut added {
+                indices.layers = indices
+                    .layers
+                    .with_axes(equation.whole.layers.axes(), first_index);
+            }
+            let so_far = self.out.draft.read(DraftVersion::Latest(equation.local));
+            for batch in batches(None, added) {
                 let value = batch.added_to(&mut self.out, Some(so_far));
-                self.out.assign(local, batch.region, value, false);
+                self.out.assign(equation.local, batch.indices, value, false);
             }
             self.out.place(sums);
         }
@@ -321,7 +447,7 @@ impl Reverser<'_> {
                 }
                 (Node::Leaf(Leaf::Read(version)), _) => {
                     let read = BlockRead {
-                        region: assignment.region,
+                        region: assignment.indices.region,
                         version,
                         offsets,
                     };
@@ -329,12 +455,17 @@ impl Reverser<'_> {
                 }
                 (_, Some(inner)) => {
                     let is_missing = |operand: &&NodeId| !done.contains_key(&(**operand, inner));
-                    if let Some(&operand) = node.operands().iter().find(is_missing) {
+                    if let Some(&operand) = node.computed_operands().iter().find(is_missing) {
                         pending.push((operand, inner));
                         continue;
                     }
                     match node {
                         Node::Shift(operand, _) => done[&(operand, inner)],
+                        Node::Lookup(lookup, [read, ..]) => {
+                            let steps = node.computed_operands().iter();
+                            let steps: Vec<_> = steps.map(|&step| done[&(step, inner)]).collect();
+                            self.resolve_lookup(block, lookup, read, &steps, offsets)
+                        }
                         _ => self
                             .graph
                             .add(node.map_operands(|operand| done[&(operand, inner)])),
@@ -345,6 +476,52 @@ impl Reverser<'_> {
             pending.pop();
         }
         done[&(assignment.value, Offsets::NONE)]
+    }
+
+    /// A lookup that is taken at `offsets`, where its `steps` have been taken already.
+    fn resolve_lookup(
+        &mut self,
+        block: &ForwardBlock,
+        mut lookup: Lookup,
+        mut read: NodeId,
+        steps: &[NodeId],
+        offsets: Offsets,
+    ) -> NodeId {
+        let version = self.graph.version_read(read);
+        let field = self.field_of(version);
+        let name = &self.primal.program.field(field).name;
+        if self
+            .primal
+            .program
+            .maker_of(version)
+            .is_some_and(|maker| maker > block.opener)
+        {
+            if block.writers_of(field).next().is_some() {
+                self.refusal = Some(format!(
+                    "cannot differentiate an `along` block that assigns `{name}` and reads it in another layer"
+                ));
+                return self.graph.number(0.0);
+            }
+            read = self.read_value(block.value_after(field, block.opener), Offsets::NONE);
+        }
+        for axis in Axis::all() {
+            if lookup.is_fixed[axis] || !self.primal.program.field(field).axes()[axis] {
+                continue;
+            }
+            match offsets.0[axis] {
+                Offset::By(by) => lookup.first[axis] += by,
+                Offset::At(index) => {
+                    lookup.first[axis] += index as i32;
+                    lookup.is_fixed[axis] = true;
+                }
+                Offset::Scaled(_) => {
+                    self.refusal = Some(format!(
+                        "cannot differentiate an `along` block that reads `{name}` at a computed index, under a factor or a divisor"
+                    ));
+                }
+            }
+        }
+        self.graph.add(Node::lookup(lookup, read, steps))
     }
 
     /// What a read sees, at the points that read their own plane on each axis of the block before `axes`.

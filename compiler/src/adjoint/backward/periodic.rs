@@ -9,6 +9,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::reverser::Reverser;
+use super::term::AdjointTerm;
+use crate::adjoint::calculus::paths::is_uniform;
 use crate::program::{Field, Leaf, Node, NodeId, Offset, Version};
 use crate::region::{AXES, Axis, Region};
 
@@ -17,14 +19,6 @@ pub struct AdjointDomain {
     /// The span of a local that holds one of them. Along a periodic axis, that is one period.
     pub span: Region,
     pub is_periodic: [bool; AXES],
-}
-
-/// Whether a leaf has one value for all points.
-pub fn is_uniform(leaf: Leaf) -> bool {
-    matches!(
-        leaf,
-        Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_) | Leaf::Scalar(_)
-    )
 }
 
 /// Whether a leaf has the same value a period further along an axis.
@@ -41,18 +35,24 @@ pub fn repeats_along<'a>(
                 || field.boundary[axis].is_periodic() && field.span.along(axis) == *period
         }
         Leaf::Coordinate(other) => other != axis,
+        Leaf::DataCoordinate(_) | Leaf::PointIndex => true,
         leaf => is_uniform(leaf),
     }
 }
 
 impl Reverser<'_> {
-    /// For an expression with these active nodes, which is evaluated on `region`.
-    pub(super) fn domain_of(&self, active: &[NodeId], region: &Region) -> AdjointDomain {
+    /// For an expression with these active nodes, which is evaluated where `seed` is.
+    pub(super) fn domain_of(&self, active: &[NodeId], seed: &AdjointTerm) -> AdjointDomain {
+        let region = &seed.hull();
         let mut domain = AdjointDomain {
             span: self.primal.program.span_covering(region),
             is_periodic: [false; AXES],
         };
-        if self.recurrence.is_some() || !domain.span.contains(region) {
+        // A periodic adjoint may need a local, which would have the whole grid for each point of a set.
+        if self.recurrence.is_some()
+            || seed.layers.points.is_some()
+            || !domain.span.contains(region)
+        {
             return domain;
         }
         for axis in Axis::all() {

@@ -4,34 +4,38 @@
 //! each corner. That is a source with the same weights. Likewise the adjoint of a source's amplitude is a receiver of
 //! the field's adjoint.
 
+use super::accumulators::AdjointKey;
 use super::reverser::Reverser;
 use super::term::AdjointTerm;
-use crate::adjoint::builder::draft::{DraftVersion, Lifetime};
+use crate::adjoint::analysis::streams::streams_from_points;
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::writer::ProgramWriter;
 use crate::adjoint::calculus::pointwise::InputPartial;
-use crate::adjoint::links::{RecordSeed, Reel, TableGradient};
 use crate::program::{
-    Declared, Dimension, Field, FieldId, Leaf, Node, NodeId, Offset, Offsets, Operation,
-    PointSetId, Statement, Tape,
+    DataAxis, DataRange, FieldId, Layers, Leaf, MAX_DATA_AXES, MAX_DATA_LAYERS, Node, NodeId,
+    Offset, Op, Operation, PointSetId, Statement, Version,
 };
-use crate::region::{AXES, Axis, Region};
+use crate::region::{AXES, Axis};
 
-/// The grid points round each point of a set.
+/// The grid points round each point of a set, in some layers.
 #[derive(Clone, Copy)]
 pub struct Corners {
     pub set: PointSetId,
     /// They all lie in this box.
-    pub within: Region,
+    pub within: IndexBox,
 }
 
 impl Corners {
-    /// Gives a read of the new version.
+    /// Gives a read of the new version. The field has the data axes of the corners.
     pub(super) fn inject(self, out: &mut ProgramWriter, field: FieldId, value: NodeId) -> NodeId {
+        // A source adds in every layer.
+        let is_in_layers = out.mask_of_layers(&self.within.layers);
+        let value = out.graph().only_where(is_in_layers, value);
         out.emit_for_version(Statement::OnGrid(Operation::Inject {
-            layers: Default::default(),
             field,
             set: self.set,
-            within: self.within,
+            within: self.within.region,
+            layers: Layers::whole(self.within.layers.axes()),
             value,
         }))
     }
@@ -39,71 +43,41 @@ impl Corners {
     /// Gives the number of the statement.
     pub(super) fn sample(self, out: &mut ProgramWriter, value: NodeId) -> usize {
         out.emit(Statement::OnGrid(Operation::Sample {
-            is_check: false,
-            layers: Default::default(),
             set: self.set,
-            within: self.within,
+            within: self.within.region,
+            layers: self.within.layers,
             value,
             every: 1,
+            is_check: false,
         }))
     }
 }
 
 impl Reverser<'_> {
-    /// A read of a table that the runtime fills with the adjoint of a sample.
-    pub(super) fn seed_at_points(&mut self, set: PointSetId, seeds: &[RecordSeed]) -> NodeId {
-        let program = self.primal.program;
-        let table = Field {
-            name: format!("{}.adjoint", program.records[seeds[0].record].name),
-            dimensions: vec![Dimension::Time, Dimension::Points(set)],
-            is_table: true,
-            ..program.blank_field(program.grid.region())
-        };
-        let table = self.out.draft.add_field(table, Lifetime::State);
-        self.seed_tables.push((table, seeds.to_vec()));
-        self.out.draft.read(DraftVersion::Start(table))
-    }
-
     /// `seed` times a corner's weight is the adjoint of `root` at that corner.
     pub(super) fn pull_back_at_points(&mut self, root: NodeId, seed: NodeId, corners: Corners) {
-        let program = self.primal.program;
         let marks = self.steep_marks(root);
         self.count_steep_at_points(marks, corners);
         let seed = self.entering(seed);
         for InputPartial { input, value } in self.partials_by_wanted(root) {
             let partial = self.primal_value(value);
             let adjoint = self.out.graph().chained(seed, partial);
-            let (leaf, offsets) = self.graph.split_shift(input);
-            let Node::Leaf(Leaf::Read(version)) = self.graph[leaf] else {
-                let sample = corners.sample(&mut self.out, adjoint);
-                let total = self.out.graph().result(sample);
-                self.add_to_number(leaf, total);
-                continue;
-            };
-            let id = self.field_of(version);
-            let field = program.field(id);
-            let is_shifted =
-                Axis::all().any(|axis| field.axes()[axis] && offsets.0[axis] != Offset::By(0));
-            if self.has_no_accumulator(id) {
-                self.add_to_table_at_points(id, is_shifted.then_some(offsets), adjoint, corners);
-            } else if is_shifted || !field.span.contains(&corners.within) {
-                // A source can neither shift nor fold ghost cells, so the adjoint goes to the grid first.
-                let span = program.span_covering(&corners.within);
-                let local = self.out.add_local(span, [false; AXES]);
-                self.out.clear(local);
-                let on_grid = corners.inject(&mut self.out, local, adjoint);
-                self.pull_back(input, AdjointTerm::on(corners.within, on_grid));
-            } else {
-                let key = self.key_of(version);
-                self.adjoints
-                    .update_in_place(&mut self.out, key, |out, storage| {
-                        corners.inject(out, storage, adjoint)
-                    });
+            let (leaf, _) = self.graph.split_shift(input);
+            match self.graph[leaf] {
+                Node::Leaf(Leaf::Read(version)) => {
+                    self.add_to_read_at_points(input, version, adjoint, corners);
+                }
+                Node::Lookup(..) => self.add_to_lookup_at_points(input, adjoint, corners),
+                _ => {
+                    let sample = corners.sample(&mut self.out, adjoint);
+                    let total = self.out.graph().result(sample);
+                    self.add_to_number(leaf, total);
+                }
             }
         }
     }
 
-    fn count_steep_at_points(&mut self, marks: Option<NodeId>, corners: Corners) {
+    pub(super) fn count_steep_at_points(&mut self, marks: Option<NodeId>, corners: Corners) {
         if let Some(marks) = marks {
             let sample = corners.sample(&mut self.out, marks);
             let count = self.out.graph().result(sample);
@@ -111,77 +85,149 @@ impl Reverser<'_> {
         }
     }
 
-    /// For a table with no accumulator. `offsets` is `None` if the read is not shifted along any axis of the table.
-    fn add_to_table_at_points(
+    /// `input` is a read of `version`, which may be shifted.
+    fn add_to_read_at_points(
         &mut self,
-        table: FieldId,
-        offsets: Option<Offsets>,
+        input: NodeId,
+        version: Version,
         adjoint: NodeId,
         corners: Corners,
     ) {
-        if self
-            .primal
-            .spec
-            .independents
-            .contains(&Declared::Field(table))
-        {
-            self.keep_table_gradient(table, offsets.unwrap_or(Offsets::NONE), adjoint, corners);
-        }
-        let Some(value) = self.linearised_start(Declared::Field(table)) else {
-            return;
+        let program = self.primal.program;
+        let id = self.field_of(version);
+        let field = program.field(id);
+        let within = corners.within.region;
+        let (read, offsets) = self.graph.split_shift(input);
+        let moves = |axis: Axis| match offsets.0[axis] {
+            Offset::At(index) => within.along(axis) != (index..index + 1),
+            offset => offset != Offset::By(0),
         };
-        let field = &self.primal.program.fields[table];
-        let is_partly_computed = field
-            .start_region
-            .is_some_and(|region| !region.contains(&corners.within));
-        if offsets.is_some() || is_partly_computed {
-            self.refusal = Some(format!(
-                "cannot differentiate through the start value of `{}`, a table over both a point set and an axis \
-                 that is read or computed at an offset; load it, or ask for its own derivative alone",
-                field.name
-            ));
+        let is_shifted = Axis::all().any(|axis| field.axes()[axis] && moves(axis));
+        let has_same_axes = field.layers().axes().eq(corners.within.layers.axes());
+
+        if streams_from_points(program, id) && !(self.is_of_start && field.is_off_grid()) {
+            self.add_to_table_at_points(id, is_shifted.then_some(offsets), adjoint, corners);
+        } else if field.is_off_grid() {
+            self.pull_back_by_point(read, adjoint, corners);
+        } else if is_shifted || !field.span.contains(&within) || !has_same_axes {
+            // A source can neither shift, nor fold ghost cells, nor sum along a data axis.
+            self.pull_back_by_corner(input, adjoint, corners);
         } else {
-            let marks = self.steep_marks_of_start(Declared::Field(table));
-            self.count_steep_at_points(marks, corners);
-            self.pull_back_at_points(value, adjoint, corners);
+            let key = self.key_of(version);
+            self.adjoints
+                .update_in_place(&mut self.out, key, |out, storage, _| {
+                    corners.inject(out, storage, adjoint)
+                });
         }
     }
 
-    /// Hands the runtime the adjoint of each entry of the table that the points have read.
-    ///
-    /// A sample adds all corners of a point. But along an axis of the table they read different entries. Their indices
-    /// differ modulo the width of the interpolation, so there is a sample for each combination of remainders.
-    fn keep_table_gradient(
+    /// For an input that is the same at all corners of a point, whose adjoints can so be summed first.
+    fn pull_back_by_point(&mut self, input: NodeId, adjoint: NodeId, corners: Corners) {
+        let root = self.primal.program.root_set(corners.set);
+        let layers = corners.within.layers.off_grid(Some(root));
+        let sample = corners.sample(&mut self.out, adjoint);
+        let sums = self.out.collect(sample, layers);
+        self.pull_back(input, AdjointTerm::on(self.out.off_grid(layers), sums));
+    }
+
+    /// For an input that is the same for all points that share a corner, whose adjoints can so go to the grid first.
+    fn pull_back_by_corner(&mut self, input: NodeId, adjoint: NodeId, corners: Corners) {
+        let span = self.primal.program.span_covering(&corners.within.region);
+        let local = self.out.add_local(corners.within.on(span), [false; AXES]);
+        self.out.clear(local);
+        let on_grid = corners.inject(&mut self.out, local, adjoint);
+        self.pull_back(input, AdjointTerm::on(corners.within, on_grid));
+    }
+
+    /// Its element may depend on both the point and the corner. Steps along a data axis that stand in the way of one of
+    /// the two sums are then replaced by a new data axis, in whose layers the terms are sorted by their steps.
+    fn add_to_lookup_at_points(
         &mut self,
-        table: FieldId,
-        offsets: Offsets,
-        adjoint: NodeId,
-        corners: Corners,
+        input: NodeId,
+        mut adjoint: NodeId,
+        mut corners: Corners,
     ) {
-        let order = self.primal.program.grid.declared_order();
-        let has_axis = order.map(|axis| self.primal.program.fields[table].axes()[axis]);
-        let width = self.primal.program.point_sets[corners.set]
-            .interpolation
-            .width();
-        let counts = has_axis.map(|has| if has { width } else { 1 });
-        for remainders in Region::of_size(counts).points() {
-            let graph = self.out.graph();
-            let mut is_corner = None;
-            for position in (0..AXES).filter(|&position| has_axis[position]) {
-                let is_congruent = graph.is_congruent(order[position], remainders[position], width);
-                is_corner = graph.both(is_corner, Some(is_congruent));
-            }
-            let value = graph.only_where(is_corner, adjoint);
-            let statement = corners.sample(&mut self.out, value);
-            self.unprobed.push(self.out.graph().result(statement));
-            let reel = self.add_reel(Reel::Gradient(TableGradient {
-                table,
-                set: Some(corners.set),
-                remainders,
-                offsets: Offsets(order.map(|axis| offsets.0[axis])),
-            }));
-            self.out
-                .emit(Statement::Tape(Tape::Keep { reel, statement }));
+        let node = self.graph[input];
+        let Node::Lookup(lookup, [read, ..]) = node else {
+            unreachable!("it is a lookup")
+        };
+        if !self.variation_of(input).along_grid {
+            return self.pull_back_by_point(input, adjoint, corners);
         }
+        let id = self.field_of(self.graph.version_read(read));
+        let field = self.primal.program.field(id);
+        let mut steps = node.computed_operands().to_vec();
+        for (position, steps) in lookup.stepped_axes().zip(&mut steps) {
+            let variation = self.variation_of(*steps);
+            let is_in_the_way = if field.is_off_grid() {
+                variation.along_grid
+            } else {
+                variation.along_points
+            };
+            let layers = corners.within.layers;
+            let size = lookup.counts[position];
+            let has_room = layers.ranges().len() < MAX_DATA_AXES
+                && layers.data_count() as u64 * u64::from(size) <= MAX_DATA_LAYERS;
+            if position >= AXES && is_in_the_way && has_room {
+                let axis = self.add_data_axis(size);
+                corners.within.layers = layers.with_range(DataRange::whole(axis));
+                let is_read = self.is_layer_of_steps(*steps, axis);
+                adjoint = self.out.graph().only_where(Some(is_read), adjoint);
+                *steps = self.graph.leaf(Leaf::DataCoordinate(axis));
+            }
+        }
+
+        let input = self.graph.add(Node::lookup(lookup, read, &steps));
+        let variation = self.variation_of(input);
+        if !variation.along_grid {
+            self.pull_back_by_point(input, adjoint, corners);
+        } else if !variation.along_points {
+            self.pull_back_by_corner(input, adjoint, corners);
+        } else {
+            self.refusal = Some(format!(
+                "cannot differentiate a source or a receiver that reads `{}` at an index which depends on both the \
+     point and the grid; compute the index on every axis of the grid from the point",
+                field.name
+            ));
+        }
+    }
+
+    fn add_data_axis(&mut self, size: u32) -> DataAxis {
+        let names = &mut self.out.draft.program.data_axis_names;
+        let number = names.len() as u32;
+        names.push(format!("steps.{number}"));
+        DataAxis { number, size }
+    }
+
+    /// The condition that the present index along `axis` is what `steps`, a node of `graph`, are clamped to.
+    fn is_layer_of_steps(&mut self, steps: NodeId, axis: DataAxis) -> NodeId {
+        let steps = self.primal_value(steps);
+        let graph = self.out.graph();
+        let zero = graph.number(0.0);
+        let last = graph.number(f64::from(axis.size - 1));
+        let is_positive = graph.apply(Op::Less, &[zero, steps]);
+        let steps = graph.select(is_positive, steps, zero);
+        let is_inside = graph.apply(Op::Less, &[steps, last]);
+        let steps = graph.select(is_inside, steps, last);
+        let coordinate = graph.leaf(Leaf::DataCoordinate(axis));
+        graph.apply(Op::Equal, &[steps, coordinate])
+    }
+
+    /// A source rounds all that a field of whole numbers holds at its corners, the old values too.
+    pub(super) fn clear_adjoint_at_corners(&mut self, field: FieldId, corners: Corners) {
+        let whole = IndexBox::of_field(self.primal.program.field(field));
+        let Some(adjoint) = self.seed_of_field(field, whole) else {
+            return;
+        };
+        let local = self.out.add_local(whole, [false; AXES]);
+        self.out.clear(local);
+        let one = self.out.graph().number(1.0);
+        let weights = corners.inject(&mut self.out, local, one);
+        let is_untouched = self.out.graph().is_zero(weights);
+        let kept = self.out.graph().only_where(Some(is_untouched), adjoint);
+        let kept = self.out.contribution(whole, kept);
+        self.adjoints.take(&mut self.out, AdjointKey::Field(field));
+        self.adjoints
+            .add(&mut self.out, AdjointKey::Field(field), [kept]);
     }
 }

@@ -5,10 +5,14 @@
 
 use super::reverser::Reverser;
 use crate::adjoint::builder::draft::{DraftVersion, Lifetime, zero};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::writer::readable_anywhere;
 use crate::adjoint::links::Reel;
 use crate::adjoint::tape::{FieldValue, TapedNumber};
-use crate::program::{Declared, FieldId, Leaf, Node, NodeId, ScalarId, Statement, Tape, Version};
+use crate::program::{
+    Declared, FieldId, Leaf, Node, NodeId, ScalarId, StartKind, Statement, Tape, Version,
+};
+use crate::region::AXES;
 
 impl Reverser<'_> {
     /// A node of `out` with the value that `root`, a node of `graph`, had in the forward run.
@@ -58,6 +62,9 @@ impl Reverser<'_> {
                 }
                 _ => self.recall_result(statement as usize),
             },
+            Leaf::Collected(statement) => {
+                self.read_from_tape(FieldValue::Array(statement as usize))
+            }
             _ => self.out.graph().leaf(leaf),
         }
     }
@@ -125,7 +132,14 @@ impl Reverser<'_> {
 
     /// A computed table is computed again, from copies of its inputs. The runtime fills any other copy.
     fn add_copy_of_field(&mut self, field: FieldId) -> FieldId {
-        let mut copy = readable_anywhere(&self.primal.program.fields[field]);
+        let program = self.primal.program;
+        let mut copy = program.fields[field].clone();
+        if copy.flat_axes.contains(&true) {
+            // A derived program reads it where it lies, with no shift.
+            copy.dimensions = program.blank_field(IndexBox::of_field(&copy)).dimensions;
+            copy.flat_axes = [false; AXES];
+        }
+        let mut copy = readable_anywhere(&copy);
         if self.is_computed_table(Declared::Field(field)) {
             copy.start
                 .redirect_reads(|read| Version::at_start(self.copy_of_field(read.start_field())));
@@ -135,6 +149,8 @@ impl Reverser<'_> {
             });
         } else {
             copy.start = zero();
+            copy.start_kind = StartKind::Plain;
+            copy.start_checks.clear();
             copy.start_region = None;
         }
         self.out.draft.add_field(copy, Lifetime::State)

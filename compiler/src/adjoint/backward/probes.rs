@@ -3,12 +3,10 @@
 //! After the adjoint of each statement, all that it added to is tested. What is not finite is replaced by 1, so that
 //! the statements before it are not blamed for it, and still show faults of their own. The gradient is then of no use.
 
-use super::gather::Contribution;
 use super::reverser::Reverser;
 use crate::adjoint::builder::draft::zero;
 use crate::adjoint::links::FaultLocation;
 use crate::program::{Leaf, NodeId, Op, Reduction, Statement};
-use crate::region::Region;
 
 impl Reverser<'_> {
     pub(super) fn probe_statement(&mut self, statement: usize) {
@@ -33,16 +31,18 @@ impl Reverser<'_> {
                 continue;
             };
             let is_fault = self.one_unless_finite(adjoint, None);
-            let region = self.adjoints.region(&self.out, key);
-            faults.push(match region {
-                Some(region) => self.out.reduce(Reduction::Max, region, is_fault),
-                None => is_fault,
-            });
-            let mended = Contribution {
-                region: region.unwrap_or(Region::EMPTY),
-                value: self.one_unless_finite(adjoint, Some(adjoint)),
-            };
-            self.adjoints.add(&mut self.out, key, [mended]);
+            let mended = self.one_unless_finite(adjoint, Some(adjoint));
+            match self.adjoints.whole_box(&self.out, key) {
+                Some(whole) => {
+                    faults.push(self.out.reduce(Reduction::Max, whole, is_fault));
+                    let mended = self.out.contribution(whole, mended);
+                    self.adjoints.add(&mut self.out, key, [mended]);
+                }
+                None => {
+                    faults.push(is_fault);
+                    self.adjoints.add_number(&mut self.out, key, mended);
+                }
+            }
         }
         // The next probe need not test what this one has put back.
         self.adjoints.take_changed();

@@ -14,17 +14,18 @@
 use std::collections::BTreeMap;
 
 use super::accumulators::AdjointKey;
-use super::gather::fold_ghosts;
-use super::periodic::{AdjointDomain, is_uniform, repeats_along};
+use super::gather::{Contribution, batches, fold_ghosts};
+use super::periodic::{AdjointDomain, repeats_along};
 use super::reverser::Reverser;
 use super::term::{AdjointTerm, sum_of, sums_by_mask};
-use crate::adjoint::calculus::paths::{active_nodes, differentiable_operands};
+use crate::adjoint::analysis::streams::is_time_series;
+use crate::adjoint::builder::index_box::IndexBox;
+use crate::adjoint::builder::reductions::Kept;
+use crate::adjoint::calculus::paths::{active_nodes, differentiable_operands, is_uniform};
 use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
 use crate::adjoint::calculus::rules::Partial;
-use crate::adjoint::links::{Reel, TableGradient};
 use crate::program::{
-    Boundary, Declared, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Op, Statement, Tape,
-    Version,
+    Boundary, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Op, Reduction, Version,
 };
 use crate::region::{AXES, Axis, Point};
 
@@ -46,10 +47,15 @@ impl Reverser<'_> {
         seed.value = self.entering(seed.value);
         let rule = self.primal.spec.partial_rule();
         let active = active_nodes(&self.graph, root, |leaf| self.wants(leaf));
-        let domain = self.domain_of(&active, &seed.hull());
+        let domain = self.domain_of(&active, &seed);
         let varying = self.graph.depending_on(root, |leaf| !is_uniform(leaf));
+        let mut per_layer = self.per_layer_nodes(root);
+        if seed.layers.is_off_grid {
+            per_layer.clear();
+        }
         let hazards = self.hazards(root);
         let outer_stored = std::mem::take(&mut self.stored);
+        let mut scatters = Vec::new();
 
         // The terms of each node's adjoint. Users have higher numbers, so the last node here has all of its terms.
         let mut pending = BTreeMap::new();
@@ -59,7 +65,8 @@ impl Reverser<'_> {
         while let Some((id, mut terms)) = pending.pop_last() {
             let node = self.graph[id];
             let is_varying = varying.contains(&id);
-            if terms.len() > 1 || !is_varying || matches!(node, Node::Leaf(_) | Node::Shift(..)) {
+            let is_summed = !is_varying || per_layer.contains(&id);
+            if terms.len() > 1 || is_summed || !matches!(node, Node::Apply(..) | Node::Hold(_)) {
                 for term in &mut terms {
                     term.apply_divisor(self.out.graph());
                 }
@@ -71,10 +78,29 @@ impl Reverser<'_> {
                         self.add_to_read(version, term);
                     }
                 }
+                Node::Leaf(Leaf::Collected(statement)) => {
+                    for term in terms {
+                        let value = term.within_support(self.out.graph());
+                        let contribution =
+                            self.out.contribution(self.out.off_grid(term.layers), value);
+                        let key = AdjointKey::Array(statement as usize);
+                        self.adjoints.add(&mut self.out, key, [contribution]);
+                    }
+                }
                 _ if !is_varying => {
                     let totals: Vec<_> = terms.iter().map(|term| self.total(term)).collect();
                     let total = self.out.graph().sum(&totals);
                     self.pull_back_uniform(id, total);
+                }
+                _ if is_summed => {
+                    let adjoint = self.sum_across_masks(terms, &domain);
+                    let kept = self.variation_of(id).within(&adjoint.layers);
+                    let totals = self.total_in_layers(&adjoint, kept);
+                    self.pull_back(id, totals);
+                }
+                Node::Lookup(..) => {
+                    let adjoint = self.sum_across_masks(terms, &domain);
+                    scatters.extend(self.pull_back_lookup(id, &adjoint));
                 }
                 Node::Shift(operand, offsets) => {
                     let adjoint = self.sum_across_masks(terms, &domain);
@@ -98,6 +124,7 @@ impl Reverser<'_> {
                 }
             }
         }
+        self.scatter(scatters);
         self.stored = outer_stored;
     }
 
@@ -123,7 +150,8 @@ impl Reverser<'_> {
             denominator: partial.denominator.map(|node| self.primal_value(node)),
             ..partial
         };
-        term.chain(self.out.graph(), partial, self.primal.program.precision);
+        let precision = self.out.precision;
+        term.chain(self.out.graph(), partial, precision);
         term
     }
 
@@ -161,20 +189,31 @@ impl Reverser<'_> {
         self.adjoints.add_number(&mut self.out, key, adjoint);
     }
 
-    fn add_to_read(&mut self, version: Version, term: AdjointTerm) {
+    fn add_to_read(&mut self, version: Version, mut term: AdjointTerm) {
         let id = self.field_of(version);
-        if self.has_no_accumulator(id) {
+        let field = self.primal.program.field(id);
+        if is_time_series(field) {
             self.add_to_time_series(id, term);
             return;
         }
-        let field = self.primal.program.field(id);
+        if field.is_off_grid() {
+            let kept = self.out.off_grid(term.layers.shared_with(&field.layers()));
+            if term.layers != kept.layers {
+                term = self.total_in_layers(&term, kept.layers);
+            }
+            let value = term.within_support(self.out.graph());
+            let contribution = self.out.contribution(kept, value);
+            let key = self.key_of(version);
+            self.adjoints.add(&mut self.out, key, [contribution]);
+            return;
+        }
         let mut boundary = field.boundary;
         for axis in Axis::all().filter(|&axis| !field.axes()[axis]) {
             // The adjoint of a table will be summed along this axis, so any of its points will do.
             boundary[axis] = Boundary::both(Mode::Nearest);
         }
-        let span = self.primal.program.span_of_adjoint(id);
-        let mut contributions = fold_ghosts(self.out.graph(), &term, span, boundary);
+        let span = self.primal.program.box_of_adjoint(id).region;
+        let mut contributions = fold_ghosts(&mut self.out, &term, span, boundary);
         if self.primal.spec.traces_influence {
             // A ghost cell may be the opposite of its point, and influences must not cancel.
             for contribution in &mut contributions {
@@ -187,38 +226,39 @@ impl Reverser<'_> {
                 let pending = recurrence.contributions.entry(version).or_default();
                 pending.extend(contributions);
             }
-            None => self.adjoints.add(&mut self.out, key, contributions),
+            None => {
+                let contributions = self.in_layers_of(id, contributions);
+                self.adjoints.add(&mut self.out, key, contributions);
+            }
         }
     }
 
-    /// For a table that is over `t` alone.
-    fn add_to_time_series(&mut self, table: FieldId, term: AdjointTerm) {
-        if self
-            .primal
-            .spec
-            .independents
-            .contains(&Declared::Field(table))
-        {
-            let scalar = self.out.draft.add_local_scalar();
-            let total = self.total(&term);
-            let statement = self.out.set(scalar, total);
-            self.unprobed.push(total);
-            let reel = self.add_reel(Reel::Gradient(TableGradient {
-                table,
-                set: None,
-                remainders: [0; AXES],
-                offsets: Offsets::NONE,
-            }));
-            self.out
-                .emit(Statement::Tape(Tape::Keep { reel, statement }));
+    /// Sums contributions on the grid along the data axes and the point set that a field lacks.
+    pub(super) fn in_layers_of(
+        &mut self,
+        field: FieldId,
+        contributions: Vec<Contribution>,
+    ) -> Vec<Contribution> {
+        let whole = self.primal.program.box_of_adjoint(field);
+        let fits = |contribution: &Contribution| {
+            let layers = contribution.indices.layers;
+            layers.shared_with(&whole.layers) == layers
+        };
+        let (mut fitting, others): (Vec<_>, Vec<_>) = contributions.into_iter().partition(fits);
+        for batch in batches(None, others) {
+            let kept = Kept {
+                axes: [true; AXES],
+                span: whole.region,
+                layers: batch.indices.layers.shared_with(&whole.layers),
+            };
+            let value = batch.added_to(&mut self.out, None);
+            let sums = self
+                .out
+                .reduce_onto(Reduction::Sum, batch.indices, kept, value);
+            let indices = IndexBox::new(batch.indices.region, kept.layers);
+            fitting.push(self.out.contribution(indices, sums));
         }
-        if let Some(marks) = self.steep_marks_of_start(Declared::Field(table)) {
-            let count = self.total(&AdjointTerm::on(term.hull(), marks));
-            self.count_steep(Some(count), None);
-        }
-        if let Some(value) = self.linearised_start(Declared::Field(table)) {
-            self.pull_back(value, term);
-        }
+        fitting
     }
 
     /// The same adjoint with its condition and its mask applied, so that it can be read anywhere.
@@ -239,9 +279,10 @@ impl Reverser<'_> {
         // local.
         if term.is_unmasked && !self.wraps_round(value, domain) {
             if !self.stored.contains_key(&value) {
-                let local = self.out.add_local(domain.span, domain.is_periodic);
+                let on = IndexBox::new(region, term.layers);
+                let local = self.out.add_local(on.on(domain.span), domain.is_periodic);
                 let inside = self.out.graph().only_where(term.condition, term.value);
-                let read = self.out.assign(local, region, inside, true);
+                let read = self.out.assign(local, on, inside, true);
                 self.stored.insert(value, read);
             }
             value = self.stored[&value];

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::accumulators::{Accumulators, AdjointKey};
 use super::gather::Contribution;
 use crate::adjoint::analysis::blocks::BlockTree;
-use crate::adjoint::analysis::dependence::{FlowVariable, Variables, is_assigned, is_streamed};
+use crate::adjoint::analysis::dependence::{FlowVariable, Variables, is_assigned};
 use crate::adjoint::analysis::forms::Forms;
 use crate::adjoint::builder::writer::ProgramWriter;
 use crate::adjoint::calculus::singular::{Hazards, hazards};
@@ -54,6 +54,8 @@ pub struct Reverser<'a> {
     pub(super) adjoints: Accumulators<'a>,
     /// The forward statement whose adjoint is being written. For a start value, the number of statements.
     pub(super) statement: usize,
+    /// Whether it writes the start program.
+    pub(super) is_of_start: bool,
     /// `None` outside the reversed block of an ordered block.
     pub(super) recurrence: Option<Recurrence>,
     /// For each masked adjoint of the present expression that had to be stored, a read of its local.
@@ -105,6 +107,7 @@ impl<'a> Reverser<'a> {
             out: ProgramWriter::new(program),
             adjoints: Accumulators::new(program, primal.blocks, &primal.spec.independents),
             statement: program.statements.len(),
+            is_of_start: false,
             recurrence: None,
             stored: FxHashMap::default(),
             refusal: None,
@@ -204,7 +207,8 @@ impl<'a> Reverser<'a> {
     }
 
     pub(super) fn field_of(&self, version: Version) -> FieldId {
-        self.value_of(version).field(self.primal.program)
+        let field = self.value_of(version).field(self.primal.program);
+        field.expect("a version is of a field")
     }
 
     /// The accumulator for the present statement's reads of a version.
@@ -230,16 +234,19 @@ impl<'a> Reverser<'a> {
         self.primal.active.contains(&variable)
     }
 
+    /// Whether a version of `graph` is something that an ordered block makes.
+    pub(super) fn is_made_in_block(&self, version: Version) -> bool {
+        matches!(
+            self.value_of(version),
+            FieldValue::AfterBlock { .. } | FieldValue::InBlock { .. }
+        )
+    }
+
     /// Whether the adjoint of a leaf is wanted now. What an ordered block makes is wanted only within its recurrence,
     /// and everything else only outside.
     pub(super) fn wants(&self, leaf: Leaf) -> bool {
-        let is_made_in_block = match leaf {
-            Leaf::Read(version) => matches!(
-                self.value_of(version),
-                FieldValue::AfterBlock { .. } | FieldValue::InBlock { .. }
-            ),
-            _ => false,
-        };
+        let is_made_in_block =
+            matches!(leaf, Leaf::Read(version) if self.is_made_in_block(version));
         is_made_in_block == self.recurrence.is_some()
             && self
                 .variable_of(leaf)
@@ -269,12 +276,6 @@ impl<'a> Reverser<'a> {
         let fields = &self.primal.program.fields;
         matches!(declared, Declared::Field(field) if fields[field].has(Dimension::Time))
             && !self.primal.spec.loaded.contains(&declared)
-    }
-
-    /// Whether each read of a table hands its adjoint on at once. Any other field has an accumulator.
-    pub(super) fn has_no_accumulator(&self, field: FieldId) -> bool {
-        let field = self.primal.program.field(field);
-        field.point_set().is_some() || is_streamed(field) && !field.axes().contains(&true)
     }
 
     /// An expression in `graph` with the derivatives of a start value, if that is computed from something active.

@@ -7,14 +7,17 @@ use super::accumulators::AdjointKey;
 use super::points::Corners;
 use super::reverser::Reverser;
 use super::term::AdjointTerm;
-use crate::adjoint::analysis::dependence::{FlowVariable, is_streamed};
-use crate::adjoint::links::{FaultLocation, Reel};
+use crate::adjoint::analysis::dependence::FlowVariable;
+use crate::adjoint::analysis::precision::{adjoint_precision, statement_precision};
+
+use crate::adjoint::builder::index_box::IndexBox;
+use crate::adjoint::links::Reel;
 use crate::adjoint::spec::Dependent;
 use crate::program::{
-    Declared, FieldId, Formula, NodeId, Op, Operation, Reduction, ScalarId, Statement, Tape,
+    Declared, Dimension, FieldId, Formula, NodeId, Operation, Precision, ScalarId, Statement, Tape,
     Version,
 };
-use crate::region::{Axis, Region};
+use crate::region::Region;
 
 impl Reverser<'_> {
     /// Takes the adjoints of the state from the end of a step to its start.
@@ -34,8 +37,10 @@ impl Reverser<'_> {
             self.adjoints
                 .merge_stale(&mut self.out, Version::at_start(field));
         }
-        for (id, field) in FieldId::enumerate(&program.fields).rev() {
-            if is_streamed(field) && !self.has_no_accumulator(id) {
+        for &declared in program.start_order.iter().rev() {
+            if let Declared::Field(id) = declared
+                && program.fields[id].has(Dimension::Time)
+            {
                 self.reverse_start_of_field(id);
             }
         }
@@ -45,11 +50,15 @@ impl Reverser<'_> {
     fn prepare_for_seed(&mut self, dependent: Declared) {
         let fields = &self.primal.program.fields;
         match dependent {
-            Declared::Field(table) if is_streamed(&fields[table]) => {
+            // The adjoint of such a table would be far larger than the table.
+            Declared::Field(table)
+                if fields[table].has(Dimension::Time)
+                    || fields[table].point_set().is_some() && !fields[table].is_off_grid() =>
+            {
                 if self.linearised_start(dependent).is_some() {
                     self.refusal = Some(format!(
-                        "cannot differentiate an objective of `{}` through its start value, since it is over `t` or a \
-                         point set; put it in a record",
+                        "cannot differentiate an objective of `{}` through its start value, since it is over `t`, or \
+                         over both a point set and an axis; put it in a record",
                         fields[table].name
                     ));
                 }
@@ -63,59 +72,10 @@ impl Reverser<'_> {
         }
     }
 
-    /// Takes the adjoints of the start values to those that they are computed from.
-    pub fn reverse_start(&mut self) {
-        let program = self.primal.program;
-        for &declared in program.start_order.iter().rev() {
-            match declared {
-                // The backward step has done that.
-                Declared::Field(field) if is_streamed(&program.fields[field]) => {}
-                Declared::Field(field) => self.reverse_start_of_field(field),
-                Declared::Scalar(scalar) => self.reverse_start_of_scalar(scalar),
-            }
-        }
-    }
-
-    fn reverse_start_of_scalar(&mut self, scalar: ScalarId) {
-        if let Some(value) = self.linearised_start(Declared::Scalar(scalar))
-            && let Some(seed) = self
-                .adjoints
-                .value(&mut self.out, AdjointKey::Scalar(scalar))
-        {
-            let reduced = self.primal.program.scalars[scalar].reduced;
-            let marks = self.steep_marks_of_start(Declared::Scalar(scalar));
-            self.count_steep(marks, reduced.map(|(_, region, _)| region));
-            match reduced {
-                Some((_, region, _)) => self.pull_back(value, AdjointTerm::on(region, seed)),
-                None => self.pull_back_uniform(value, seed),
-            }
-            self.probe(FaultLocation::Start(Declared::Scalar(scalar)));
-        }
-    }
-
-    fn reverse_start_of_field(&mut self, id: FieldId) {
-        if let Some(value) = self.linearised_start(Declared::Field(id))
-            && let Some(seed) = self.adjoints.value(&mut self.out, AdjointKey::Field(id))
-        {
-            let field = &self.primal.program.fields[id];
-            let mut region = self.primal.program.span_of_adjoint(id);
-            if let Some(computed) = field.start_region {
-                for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
-                    region.lo[axis] = computed.lo[axis];
-                    region.hi[axis] = computed.hi[axis];
-                }
-            }
-            let marks = self.steep_marks_of_start(Declared::Field(id));
-            self.count_steep(marks, Some(region));
-            self.pull_back(value, AdjointTerm::on(region, seed));
-            self.probe(FaultLocation::Start(Declared::Field(id)));
-        }
-    }
-
     /// For a statement that opens no block.
     pub(super) fn reverse_statement(&mut self, index: usize) {
         let program = self.primal.program;
-        self.statement = index;
+        self.begin_statement(index);
         self.adjoints
             .merge_stale(&mut self.out, program.version_of(index));
         match program.statements[index] {
@@ -132,8 +92,27 @@ impl Reverser<'_> {
         self.probe_statement(index);
     }
 
-    /// The adjoint of a statement's result, with the seeds from the records. `None` stands for 0.
-    fn take_adjoint_of_result(&mut self, statement: usize) -> Option<NodeId> {
+    /// What is written from now on is the adjoint of this statement.
+    pub(super) fn begin_statement(&mut self, index: usize) {
+        self.statement = index;
+        self.out.precision = statement_precision(self.primal.program, index);
+    }
+
+    /// The adjoint of a statement's array, with the seeds from the records. It shifts nothing. `None` stands for 0.
+    pub(super) fn take_adjoint_of_array(&mut self, statement: usize) -> Option<NodeId> {
+        let mut terms = Vec::new();
+        if let Some(seeds) = self.primal.partials.of_records.get(&statement) {
+            terms.push(self.add_seed_table(statement, seeds));
+        }
+        // As one number, a sample is the sum of its array.
+        for key in [AdjointKey::Array(statement), AdjointKey::Result(statement)] {
+            terms.extend(self.adjoints.take_if_used(&mut self.out, key));
+        }
+        (!terms.is_empty()).then(|| self.out.graph().sum(&terms))
+    }
+
+    /// The same for a result that is one number.
+    pub(super) fn take_adjoint_of_result(&mut self, statement: usize) -> Option<NodeId> {
         if !self.is_active(FlowVariable::Result(statement)) {
             return None;
         }
@@ -170,104 +149,92 @@ impl Reverser<'_> {
         }
     }
 
-    /// The adjoint of what a field holds now. `None` stands for 0.
-    fn adjoint_of_field(&mut self, field: FieldId) -> Option<NodeId> {
+    /// The adjoint of what a field holds now, on a box. `None` stands for 0.
+    pub(super) fn seed_of_field(&mut self, field: FieldId, on: IndexBox) -> Option<NodeId> {
         if !self.is_active(FlowVariable::field(field)) {
             return None;
         }
-        self.adjoints.value(&mut self.out, AdjointKey::Field(field))
+        let adjoint = self
+            .adjoints
+            .value(&mut self.out, AdjointKey::Field(field))?;
+        let program = self.primal.program;
+        let precision = adjoint_precision(program, field);
+        Some(self.in_present_precision(adjoint, precision, program.field(field).span, on))
+    }
+
+    /// Rounds the f64 adjoint of an f32 statement, since all that reads an f64 field is computed in f64. `read` is of a
+    /// field with this precision and span.
+    pub(super) fn in_present_precision(
+        &mut self,
+        read: NodeId,
+        precision: Precision,
+        span: Region,
+        on: IndexBox,
+    ) -> NodeId {
+        if precision == Precision::F64 && self.out.precision == Precision::F32 {
+            self.out.stage(span, on, read)
+        } else {
+            read
+        }
     }
 
     fn reverse_operation(&mut self, index: usize, operation: Operation) {
         let value = operation.value();
         let variable = FlowVariable::written_by(&operation, index);
+        let within = IndexBox::of_operation(&operation);
         match operation {
-            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-            Operation::Assign {
-                field,
-                region,
-                fresh,
-                ..
-            } => self.reverse_assignment(field, region, value, fresh),
-            Operation::Inject {
-                field, set, within, ..
-            } => {
+            Operation::Assign { field, fresh, .. } => {
+                self.reverse_assignment(field, within, value, fresh)
+            }
+            Operation::Inject { field, set, .. } => {
                 let corners = Corners { set, within };
+                if self.primal.program.field(field).element.is_whole_number() {
+                    self.clear_adjoint_at_corners(field, corners);
+                    return;
+                }
                 self.mark_cancelling_sources(field, corners, value);
-                if let Some(seed) = self.adjoint_of_field(field) {
+                if let Some(seed) = self.seed_of_field(field, within) {
                     let seed = self.seed_of_expression(variable, value, seed);
                     self.pull_back_at_points(value, seed, corners);
                 }
             }
-            Operation::Sample { set, within, .. } => {
-                if let Some(seeds) = self.primal.partials.of_records.get(&index) {
-                    let corners = Corners { set, within };
-                    let seed = self.seed_at_points(set, seeds);
-                    let seed = self.seed_of_sample(corners, value, seed);
+            Operation::Sample { set, .. } => {
+                if let Some(seed) = self.take_adjoint_of_array(index) {
+                    let seed = self.seed_of_sample(value, seed);
                     let seed = self.seed_of_expression(variable, value, seed);
-                    self.pull_back_at_points(value, seed, corners);
+                    self.pull_back_at_points(value, seed, Corners { set, within });
                 }
             }
-            Operation::Reduce {
-                reduction, region, ..
-            } => {
-                if let Some(seed) = self.take_adjoint_of_result(index) {
-                    let marks = self.steep_marks(value);
-                    self.count_steep(marks, Some(region));
-                    let mut term = self.adjoint_of_reduced(reduction, region, value, seed);
-                    if reduction == Reduction::Sum {
-                        term.value = self.seed_of_sum(region, value, term.value);
-                    }
-                    term.value = self.seed_of_expression(variable, value, term.value);
-                    self.pull_back(value, term);
-                }
+            Operation::Reduce { .. } | Operation::Project { .. } => {
+                self.reverse_reduction(operation)
             }
+            Operation::Scatter { .. } => unreachable!("only a derived program scatters"),
         }
     }
 
-    fn reverse_assignment(&mut self, field: FieldId, region: Region, value: NodeId, fresh: bool) {
-        let Some(seed) = self.adjoint_of_field(field) else {
+    fn reverse_assignment(&mut self, field: FieldId, on: IndexBox, value: NodeId, fresh: bool) {
+        let Some(seed) = self.seed_of_field(field, on) else {
             return;
         };
-        let marks = self.steep_marks(value);
-        self.count_steep(marks, Some(region));
-        let seed = self.seed_of_expression(FlowVariable::field(field), value, seed);
         let key = AdjointKey::Field(field);
+        let target = self.primal.program.field(field);
+        if target.element.is_whole_number() {
+            // The old values are overwritten, and rounding leaves the new ones no derivative.
+            self.adjoints.zero_box(&mut self.out, key, on);
+            return;
+        }
+        let marks = self.steep_marks(value);
+        self.count_steep(marks, Some(on));
+        let seed = self.seed_of_expression(FlowVariable::field(field), value, seed);
         if fresh {
             self.adjoints.take(&mut self.out, key);
         } else {
-            self.adjoints.zero_region(&mut self.out, key, region);
+            self.adjoints.zero_box(&mut self.out, key, on);
         }
-        self.pull_back(value, AdjointTerm::on(region, seed));
+        self.pull_back(value, AdjointTerm::on(on, seed));
         // A pending contribution that reads the seed of an edge would keep a copy of the whole field alive.
-        if 2.0 * region.volume() < self.primal.program.field(field).span.volume() {
+        if 2.0 * on.volume() < IndexBox::of_field(target).volume() {
             self.adjoints.flush_fields(&mut self.out, key);
-        }
-    }
-
-    /// The adjoint of `value`, given that of its reduction. Each term of a sum gets all of it, and the points that tie
-    /// for an extreme share it equally. The extreme is found again, by the very operations that look for its ties.
-    fn adjoint_of_reduced(
-        &mut self,
-        reduction: Reduction,
-        region: Region,
-        value: NodeId,
-        seed: NodeId,
-    ) -> AdjointTerm {
-        if reduction == Reduction::Sum || region.volume() == 1.0 {
-            return AdjointTerm::on(region, seed);
-        }
-        let value = self.primal_value(value);
-        let extreme = self.out.reduce(reduction, region, value);
-        let graph = self.out.graph();
-        let is_tie = graph.apply(Op::Equal, &[value, extreme]);
-        let one = graph.number(1.0);
-        let tie = graph.only_where(Some(is_tie), one);
-        let ties = self.out.reduce(Reduction::Sum, region, tie);
-        let share = self.out.graph().apply(Op::Div, &[seed, ties]);
-        AdjointTerm {
-            condition: Some(is_tie),
-            ..AdjointTerm::on(region, share)
         }
     }
 }

@@ -5,9 +5,9 @@
 
 use super::reverser::Reverser;
 use crate::adjoint::builder::draft::{start_leaf, zero};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::calculus::influence::normalised;
 use crate::program::{Declared, NodeId, Op, Reduction, Statement};
-use crate::region::Region;
 
 impl Reverser<'_> {
     /// A node of `out` that is 1 where `root` is computed through a steep point, and else 0. `None` if that is nowhere,
@@ -30,13 +30,13 @@ impl Reverser<'_> {
         Some(self.primal_value(marks))
     }
 
-    /// `region` is `None` for a number that is the same at all points.
-    pub(super) fn count_steep(&mut self, marks: Option<NodeId>, region: Option<Region>) {
+    /// `over` is `None` for a number that is the same at all points.
+    pub(super) fn count_steep(&mut self, marks: Option<NodeId>, over: Option<IndexBox>) {
         let Some(mut count) = marks else {
             return;
         };
-        if let Some(region) = region {
-            count = self.out.reduce(Reduction::Max, region, count);
+        if let Some(over) = over {
+            count = self.out.reduce(Reduction::Max, over, count);
         }
         let scalar = *self.steep_count.get_or_insert_with(|| {
             self.out

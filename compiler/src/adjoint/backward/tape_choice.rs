@@ -6,6 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::reverser::{Reverser, TapedExpressions};
+use crate::adjoint::analysis::precision::statement_precision;
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::tape::FieldValue;
 use crate::program::{Declared, Graph, Leaf, Node, NodeId, Op, Operation, Statement};
 
@@ -48,13 +50,16 @@ pub fn expressions_worth_taping(attempt: &Reverser) -> TapedExpressions {
         }
     }
 
-    let points = |value: FieldValue| program.field(value.field(program)).span.volume();
-    let old_points: f64 = attempt.taped_fields().into_iter().map(points).sum();
-    let mut new_points: f64 = fields.into_iter().map(points).sum();
+    let bytes = |value: FieldValue| {
+        let table = value.tape_table(program);
+        IndexBox::of_field(&table).volume() * table.element.bytes() as f64
+    };
+    let old_bytes: f64 = attempt.taped_fields().into_iter().map(bytes).sum();
+    let mut new_bytes: f64 = fields.into_iter().map(bytes).sum();
     for (&node, &statement) in &expressions {
-        new_points += points(FieldValue::Expression { statement, node });
+        new_bytes += bytes(FieldValue::Expression { statement, node });
     }
-    if new_points > old_points {
+    if new_bytes > old_bytes {
         expressions.clear();
     }
     expressions
@@ -81,7 +86,8 @@ fn shifts_below(graph: &Graph, root: NodeId) -> Vec<NodeId> {
 }
 
 /// The nodes of an assignment that stand under no shift there, and so are evaluated on just its region. There are none
-/// for another kind of statement, or in an ordered block.
+/// for another kind of statement, or in an ordered block. Nor are there in an f64 statement of an f32 program: a part of it
+/// could be computed in f32 once it stands alone.
 fn unshifted_nodes(attempt: &Reverser, statement: usize) -> FxHashSet<NodeId> {
     let graph = &attempt.graph;
     let program = attempt.primal.program;
@@ -89,6 +95,7 @@ fn unshifted_nodes(attempt: &Reverser, statement: usize) -> FxHashSet<NodeId> {
     if let Some(&Statement::OnGrid(Operation::Assign { value, .. })) =
         program.statements.get(statement)
         && program.enclosing_ordered_block(statement).is_none()
+        && statement_precision(program, statement) == program.precision
     {
         nodes.extend(graph.below(value));
         for id in graph.below_all(&shifts_below(graph, value)) {

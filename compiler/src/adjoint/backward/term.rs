@@ -4,9 +4,10 @@
 //! `v = 0.25 * (u[x-1] + u[x+1])`, both reads of `u` get a term with the factor 0.25. Those are added first and then
 //! multiplied once, as in the forward stencil.
 
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::calculus::rules::{Partial, is_moderate};
-use crate::program::{Graph, NodeId, Op, Precision};
-use crate::region::{Axis, Region};
+use crate::program::{Graph, Layers, NodeId, Op, Precision};
+use crate::region::{Axis, Point, Region, by_axis};
 
 /// Past this many boxes, their hull stands for them.
 const MAX_BOXES: usize = 48;
@@ -28,11 +29,27 @@ pub struct AdjointTerm {
     /// Whether `value` may be anything outside the support, which is then one box. A statement on just that box needs
     /// no mask.
     pub is_unmasked: bool,
+    /// The same for all terms of one expression. `value` may be anything in other layers.
+    pub layers: Layers,
+}
+
+/// A part of an adjoint, moved to where a field can hold it.
+pub struct MovedPart {
+    /// After the move.
+    pub indices: IndexBox,
+    pub moved_by: Point,
+    pub value: NodeId,
+}
+
+impl MovedPart {
+    pub fn original_region(&self) -> Region {
+        self.indices.region.shifted(self.moved_by.map(|by| -by))
+    }
 }
 
 impl AdjointTerm {
-    /// `value` on the region, and 0 elsewhere.
-    pub fn on(region: Region, value: NodeId) -> AdjointTerm {
+    /// `value` on a box, and 0 elsewhere.
+    pub fn on(IndexBox { region, layers }: IndexBox, value: NodeId) -> AdjointTerm {
         AdjointTerm {
             factor: 1.0,
             value,
@@ -41,6 +58,7 @@ impl AdjointTerm {
             is_guarded: false,
             support: vec![region],
             is_unmasked: true,
+            layers,
         }
     }
 
@@ -48,6 +66,45 @@ impl AdjointTerm {
         self.support
             .iter()
             .fold(Region::EMPTY, |hull, region| hull.hull(region))
+    }
+
+    /// Cuts the support, which may reach beyond a field of this span, into parts that do not overlap. Each is moved
+    /// just far enough to lie on the field: with 10 points, `-1..10` gives `-1..0` moved by 1, and `0..10`.
+    pub fn parts_within(&self, graph: &mut Graph, span: Region) -> Vec<MovedPart> {
+        let size = span.extent();
+        let hull = self.hull();
+        let value = self.within_support(graph);
+        // Space is tiled with copies of the field. These are the numbers of those that the hull meets.
+        let [planes, rows, columns] = by_axis(|axis| {
+            let copy_of = |index: i64| (index - span.lo[axis]).div_euclid(size[axis]);
+            copy_of(hull.lo[axis])..=copy_of(hull.hi[axis] - 1)
+        });
+        let mut parts = Vec::new();
+        for plane in planes {
+            for row in rows.clone() {
+                for column in columns.clone() {
+                    let origin = by_axis(|axis| [plane, row, column][axis] * size[axis]);
+                    let region = span.shifted(origin).intersect(&hull);
+                    if self
+                        .support
+                        .iter()
+                        .all(|other| other.intersect(&region).is_empty())
+                    {
+                        continue;
+                    }
+                    let moved_by = by_axis(|axis| {
+                        (span.lo[axis] - region.lo[axis]).max(0)
+                            - (region.hi[axis] - span.hi[axis]).max(0)
+                    });
+                    parts.push(MovedPart {
+                        indices: IndexBox::new(region.shifted(moved_by), self.layers),
+                        moved_by,
+                        value: graph.shifted_by(value, moved_by.map(|by| -by)),
+                    });
+                }
+            }
+        }
+        parts
     }
 
     /// Multiplies by a partial, which makes it the adjoint of an operand.

@@ -4,6 +4,8 @@
 //! statement. So adding anything would renumber the rest. A draft gives out numbers that last, and renumbers once, when
 //! it is finished.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
@@ -118,6 +120,8 @@ impl Draft {
             local_scalars: 0,
             start_order: Vec::new(),
             statements: Vec::new(),
+            index_checks: BTreeMap::new(),
+            wide_statements: BTreeSet::new(),
             records: Vec::new(),
             until: None,
             origins: Default::default(),
@@ -233,6 +237,7 @@ impl Draft {
         program.statements = order.iter().map(|&id| drafted[id].clone()).collect();
         program.origins.lines = lines_in_order(&program.origins.lines, order);
         finisher.rebuild_graph(&mut program);
+        finisher.renumber_marked_statements(&mut program);
         for statement in &mut program.statements {
             finisher.renumber_statement(statement);
         }
@@ -306,6 +311,9 @@ impl Finisher {
     fn leaf(&self, leaf: Leaf) -> Leaf {
         match leaf {
             Leaf::Result(statement) => Leaf::Result(self.positions[&(statement as usize)] as u32),
+            Leaf::Collected(statement) => {
+                Leaf::Collected(self.positions[&(statement as usize)] as u32)
+            }
             Leaf::Scalar(scalar) => Leaf::Scalar(self.renumbering.scalars[scalar]),
             leaf => leaf,
         }
@@ -325,6 +333,19 @@ impl Finisher {
         }
         for record in &mut program.records {
             record.value.map_leaves(|leaf| self.leaf(leaf));
+        }
+    }
+
+    fn renumber_marked_statements(&self, program: &mut Program) {
+        for (statement, site) in std::mem::take(&mut program.index_checks) {
+            program
+                .index_checks
+                .insert(self.positions[&statement], site);
+        }
+        for statement in std::mem::take(&mut program.wide_statements) {
+            program
+                .wide_statements
+                .extend(self.positions.get(&statement));
         }
     }
 
@@ -363,7 +384,10 @@ impl Finisher {
         let Renumbering { fields, scalars } = &self.renumbering;
         match statement {
             Statement::OnGrid(
-                Operation::Assign { field, .. } | Operation::Inject { field, .. },
+                Operation::Assign { field, .. }
+                | Operation::Inject { field, .. }
+                | Operation::Project { field, .. }
+                | Operation::Scatter { field, .. },
             )
             | Statement::Observe { field }
             | Statement::Tape(Tape::Turn { table: field }) => *field = fields[*field],

@@ -4,22 +4,71 @@
 use std::ops::Range;
 
 use super::draft::zero;
-use crate::program::{Boundary, Dimension, Field, FieldId, Program};
+use super::index_box::IndexBox;
+use crate::program::{
+    Boundary, Dimension, Field, FieldId, Formula, Offset, Offsets, Program, StartKind,
+};
 use crate::region::{AXES, Axis, Point, Region, by_axis};
 
+impl Field {
+    /// Takes an axis of the grid from a field that is assigned.
+    pub(in crate::adjoint) fn make_flat(&mut self, axis: Axis) {
+        self.dimensions
+            .retain(|&dimension| dimension != Dimension::Axis(axis));
+        self.flat_axes[axis] = true;
+        self.span.lo[axis] = 0;
+        self.span.hi[axis] = 1;
+        self.boundary[axis] = Boundary::NONE;
+    }
+
+    /// The shift under which it is read.
+    pub(in crate::adjoint) fn flat_offsets(&self) -> Offsets {
+        Offsets(self.flat_axes.map(|is_flat| {
+            if is_flat {
+                Offset::At(0)
+            } else {
+                Offset::By(0)
+            }
+        }))
+    }
+
+    /// A field with the same points and type, which is computed at each of them and never assigned.
+    pub(in crate::adjoint) fn constant_like(&self, suffix: &str, start: Formula) -> Field {
+        Field {
+            name: format!("{}.{suffix}", self.name),
+            is_table: self.flat_axes == [false; AXES],
+            start,
+            start_kind: StartKind::Plain,
+            start_checks: Vec::new(),
+            ..self.clone()
+        }
+    }
+}
+
 impl Program {
-    /// A field of zeros over all axes of the grid, with no name and no boundary.
-    pub(crate) fn blank_field(&self, span: Region) -> Field {
-        let axes = self.grid.axes.iter().copied();
+    /// A field of zeros with no name and no boundary. It has all of each data axis, and all axes of the grid unless its
+    /// layers are off that.
+    pub(in crate::adjoint) fn blank_field(
+        &self,
+        IndexBox {
+            region: span,
+            layers,
+        }: IndexBox,
+    ) -> Field {
+        let mut dimensions: Vec<_> = layers.axes().map(Dimension::Data).collect();
+        dimensions.extend(layers.points.map(Dimension::Points));
+        if !layers.is_off_grid {
+            dimensions.extend(self.grid.axes.iter().copied().map(Dimension::Axis));
+        }
         Field {
             name: String::new(),
-            dimensions: axes.map(Dimension::Axis).collect(),
+            dimensions,
             span,
             is_table: false,
             flat_axes: [false; AXES],
             element: self.precision.into(),
             start: zero(),
-            start_kind: Default::default(),
+            start_kind: StartKind::Plain,
             start_checks: Vec::new(),
             start_region: None,
             boundary: [Boundary::NONE; AXES],
@@ -53,16 +102,17 @@ impl Program {
         }))
     }
 
-    /// On an axis that a table lacks, its adjoint has room for any statement that reads the table.
-    pub(crate) fn span_of_adjoint(&self, field: FieldId) -> Region {
+    /// On an axis that a table on the grid lacks, its adjoint has room for any statement that reads the table.
+    pub(in crate::adjoint) fn box_of_adjoint(&self, field: FieldId) -> IndexBox {
         let field = self.field(field);
         let largest = self.largest_size();
-        Region::of_ranges(by_axis(|axis| {
-            if field.axes()[axis] {
+        let span = Region::of_ranges(by_axis(|axis| {
+            if field.axes()[axis] || field.is_off_grid() {
                 field.span.along(axis)
             } else {
                 0..largest[axis]
             }
-        }))
+        }));
+        IndexBox::new(span, field.layers())
     }
 }

@@ -1,8 +1,9 @@
 //! Writes a new program, block by block.
 
 use super::draft::{Draft, DraftVersion, Lifetime, Renumbering};
+use super::index_box::IndexBox;
 use crate::program::{
-    Boundary, Field, FieldId, Graph, Leaf, Mode, NodeId, Op, Operation, Program, Reduction,
+    Boundary, Field, FieldId, Graph, Layers, Leaf, Mode, NodeId, Op, Operation, Precision, Program,
     ScalarId, Statement,
 };
 use crate::region::{AXES, Axis, Region};
@@ -18,6 +19,8 @@ struct OpenBlock {
 
 pub struct ProgramWriter {
     pub draft: Draft,
+    /// That of the operations and the locals that are added from now on.
+    pub precision: Precision,
     /// The outermost first.
     open_blocks: Vec<OpenBlock>,
     /// The block that statements go to. It is the innermost, except within [`ProgramWriter::at_depth`].
@@ -45,6 +48,7 @@ impl ProgramWriter {
     pub fn new(other: &Program) -> ProgramWriter {
         ProgramWriter {
             draft: Draft::empty_like(other),
+            precision: other.precision,
             open_blocks: vec![OpenBlock::default()],
             depth: 0,
         }
@@ -88,7 +92,12 @@ impl ProgramWriter {
     }
 
     pub fn emit(&mut self, statement: Statement) -> usize {
+        let is_wide =
+            statement.operation().is_some() && self.precision != self.draft.program.precision;
         let id = self.draft.add_statement(statement);
+        if is_wide {
+            self.draft.program.wide_statements.insert(id);
+        }
         self.place([id]);
         id
     }
@@ -112,21 +121,44 @@ impl ProgramWriter {
         self.graph().result(id)
     }
 
-    /// Gives a read of the new version. With `fresh`, that is 0 outside the region.
-    pub fn assign(&mut self, field: FieldId, region: Region, value: NodeId, fresh: bool) -> NodeId {
+    /// The box of work off the grid.
+    pub fn off_grid(&self, layers: Layers) -> IndexBox {
+        IndexBox::new(
+            self.draft.program.grid.region(),
+            layers.off_grid(layers.points),
+        )
+    }
+
+    /// `region` counts only if the layers are on the grid.
+    pub fn box_of(&self, region: Region, layers: Layers) -> IndexBox {
+        if layers.is_off_grid {
+            self.off_grid(layers)
+        } else {
+            IndexBox::new(region, layers)
+        }
+    }
+
+    /// Gives a read of the new version. With `fresh`, that is 0 outside the box.
+    pub fn assign(&mut self, field: FieldId, on: IndexBox, value: NodeId, fresh: bool) -> NodeId {
         self.emit_for_version(Statement::OnGrid(Operation::Assign {
-            layers: Default::default(),
             field,
-            region,
+            region: on.region,
+            layers: on.layers,
             value,
             fresh,
         }))
     }
 
     pub fn clear(&mut self, field: FieldId) -> NodeId {
-        let region = self.draft.program.fields[field].span;
+        let whole = IndexBox::of_field(&self.draft.program.fields[field]);
         let zero = self.graph().number(0.0);
-        self.assign(field, region, zero, true)
+        self.assign(field, whole, zero, true)
+    }
+
+    /// Gives a read of a new local with this span, which holds `value` on a box and else 0.
+    pub fn stage(&mut self, span: Region, on: IndexBox, value: NodeId) -> NodeId {
+        let local = self.add_local(on.on(span), [false; AXES]);
+        self.assign(local, on, value, true)
     }
 
     /// Gives the number of the statement.
@@ -135,40 +167,46 @@ impl ProgramWriter {
         self.emit(Statement::Set { scalar, value })
     }
 
-    pub fn reduce(&mut self, reduction: Reduction, region: Region, value: NodeId) -> NodeId {
-        self.emit_for_result(Statement::OnGrid(Operation::Reduce {
-            kept: Default::default(),
-            layers: Default::default(),
-            reduction,
-            region,
-            value,
-            every: 1,
-        }))
-    }
-
-    /// A field over all axes of the grid. Beyond its edges lies 0, except along the periodic axes.
-    pub fn add_field(
-        &mut self,
-        name: String,
-        span: Region,
-        is_periodic: [bool; AXES],
-        lifetime: Lifetime,
-    ) -> FieldId {
-        let mut field = self.draft.program.blank_field(span);
-        field.name = name;
-        for &axis in &self.draft.program.grid.axes {
-            field.boundary[axis] = Boundary::both(if is_periodic[axis] {
-                Mode::Periodic
-            } else {
-                Mode::Constant(0.0)
-            });
+    /// A field with this span and these layers. Beyond its edges lies 0, except along the periodic axes.
+    pub fn blank_local(&self, whole: IndexBox, is_periodic: [bool; AXES]) -> Field {
+        let program = &self.draft.program;
+        let mut field = program.blank_field(whole);
+        field.name = format!("part.{}", program.fields.len());
+        field.element = self.precision.into();
+        for axis in Axis::all() {
+            if field.axes()[axis] {
+                field.boundary[axis] = Boundary::both(if is_periodic[axis] {
+                    Mode::Periodic
+                } else {
+                    Mode::Constant(0.0)
+                });
+            }
         }
-        self.draft.add_field(field, lifetime)
+        field
     }
 
-    pub fn add_local(&mut self, span: Region, is_periodic: [bool; AXES]) -> FieldId {
-        let name = format!("part.{}", self.draft.program.fields.len());
-        self.add_field(name, span, is_periodic, Lifetime::Local)
+    pub fn add_local(&mut self, whole: IndexBox, is_periodic: [bool; AXES]) -> FieldId {
+        let local = self.blank_local(whole, is_periodic);
+        self.draft.add_field(local, Lifetime::Local)
+    }
+
+    /// The condition that a layer is one of these, among all of their axes. `None` if all are.
+    pub fn mask_of_layers(&mut self, layers: &Layers) -> Option<NodeId> {
+        let graph = self.graph();
+        let mut condition = None;
+        for range in layers.ranges() {
+            let coordinate = graph.leaf(Leaf::DataCoordinate(range.axis));
+            if range.start > 0 {
+                let first = graph.number(range.start.into());
+                let side = graph.apply(Op::LessEqual, &[first, coordinate]);
+                condition = graph.both(condition, Some(side));
+            }
+            if range.end < range.axis.size {
+                let side = graph.with_number(Op::Less, coordinate, range.end.into());
+                condition = graph.both(condition, Some(side));
+            }
+        }
+        condition
     }
 
     /// The condition that a point of `outer` is in `inner`, or `None` if all are.

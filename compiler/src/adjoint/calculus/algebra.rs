@@ -18,6 +18,14 @@ impl Graph {
         self.leaf(Leaf::Read(version))
     }
 
+    /// What a node reads, such as the first operand of a lookup.
+    pub(in crate::adjoint) fn version_read(&self, read: NodeId) -> Version {
+        match self[read] {
+            Node::Leaf(Leaf::Read(version)) => version,
+            other => unreachable!("{other:?} is no read"),
+        }
+    }
+
     pub(crate) fn result(&mut self, statement: usize) -> NodeId {
         self.leaf(Leaf::Result(statement as u32))
     }

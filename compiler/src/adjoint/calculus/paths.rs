@@ -4,17 +4,28 @@ use rustc_hash::FxHashSet;
 
 use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
 
+/// Whether a leaf has one value for all points and layers.
+pub fn is_uniform(leaf: Leaf) -> bool {
+    matches!(
+        leaf,
+        Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_) | Leaf::Scalar(_)
+    )
+}
+
 /// Whether a small change of the operand at this position can change the node.
 fn is_differentiable_in(node: Node, position: usize) -> bool {
     use Function::{Ceil, RootScale, Round, Sign};
     match node {
         Node::Apply(Op::Select, _) => position > 0,
         Node::Apply(Op::Call(function), _) => !matches!(function, Ceil | Round | Sign | RootScale),
+        Node::Apply(Op::RoundTo(element), _) => !element.is_whole_number(),
         Node::Apply(op, _) => matches!(
             op,
             Op::Neg | Op::Abs | Op::Sqrt | Op::Add | Op::Sub | Op::Mul | Op::Div
         ),
-        _ => true,
+        // Its steps are whole numbers.
+        Node::Lookup(..) => position == 0,
+        Node::Leaf(_) | Node::Shift(..) | Node::Hold(_) => true,
     }
 }
 

@@ -9,13 +9,13 @@ use crate::program::{Graph, Leaf, Node, NodeId, Op};
 
 /// The derivative of an expression by one of its inputs.
 pub struct InputPartial {
-    /// A leaf, or a shifted read.
+    /// A leaf, a shifted read, or a lookup.
     pub input: NodeId,
     pub value: NodeId,
 }
 
-/// The derivative of `root` by each wanted leaf, where a shifted read counts as a leaf. Nothing else that varies over
-/// the grid may be shifted.
+/// The derivative of `root` by each wanted leaf, where a shifted read and a lookup count as leaves. Nothing else that
+/// varies over the grid may be shifted.
 pub fn input_partials(
     graph: &mut Graph,
     root: NodeId,
@@ -53,7 +53,7 @@ pub fn input_partials(
 
 fn is_input(graph: &Graph, id: NodeId) -> bool {
     match graph[id] {
-        Node::Leaf(_) => true,
+        Node::Leaf(_) | Node::Lookup(..) => true,
         Node::Shift(operand, _) => matches!(graph[operand], Node::Leaf(Leaf::Read(_))),
         _ => false,
     }

@@ -91,7 +91,9 @@ pub fn partial(graph: &mut Graph, id: NodeId, position: usize, hazards: &Hazards
         return Partial::constant(1.0);
     };
     let mut partial = match (op, position) {
-        (Op::Add, _) | (Op::Sub | Op::Call(Function::Modulo), 0) => Partial::constant(1.0),
+        (Op::Add | Op::RoundTo(_), _) | (Op::Sub | Op::Call(Function::Modulo), 0) => {
+            Partial::constant(1.0)
+        }
         (Op::Neg | Op::Sub, _) => Partial::constant(-1.0),
         (Op::Mul, _) => Partial::times(1.0, operands[1 - position]).tame(),
         (Op::Div, 0) => Partial::over(1.0, b).tame(),

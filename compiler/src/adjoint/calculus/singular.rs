@@ -82,8 +82,8 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
     let mut known = Hazards::default();
     for id in graph.below(root) {
         let mut hazard = match graph[id] {
-            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => of_stored(graph, id, form_of(leaf)),
+            Node::Lookup(_, [read, ..]) => of_stored(graph, id, known[&read].form),
             Node::Shift(operand, _) if matches!(graph[operand], Node::Leaf(_)) => {
                 of_stored(graph, id, known[&operand].form)
             }
@@ -394,7 +394,7 @@ fn is_square(graph: &Graph, node: Node, known: &Hazards) -> bool {
         Op::Add | Op::Call(Function::Min | Function::Max) => is_square(a) && is_square(b),
         Op::Mul => is_square(a) && is_square(b) || is_multiple(a, b) || is_multiple(b, a),
         Op::Div => is_square(a) && graph.constant(b).is_none_or(|divisor| divisor > 0.0),
-        Op::Abs => is_square(a),
+        Op::Abs | Op::RoundTo(_) => is_square(a),
         Op::Select => is_square(b) && is_square(c),
         Op::Call(Function::Power) => match graph.constant(b) {
             Some(exponent) if is_square(a) => exponent >= 1.0,
@@ -421,15 +421,17 @@ fn cofactor(graph: &Graph, product: NodeId, factor: NodeId) -> Option<NodeId> {
 fn is_nonnegative(graph: &Graph, id: NodeId, known: &Hazards) -> bool {
     let holds = |id: NodeId| known[&id].form.is_nonnegative;
     let (op, [a, b, c, _]) = match graph[id] {
-        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(_) => return graph.constant(id).is_some_and(|number| number >= 0.0),
-        Node::Shift(operand, _) | Node::Hold(operand) => return holds(operand),
+        Node::Shift(operand, _) | Node::Hold(operand) | Node::Lookup(_, [operand, ..]) => {
+            return holds(operand);
+        }
         Node::Apply(op, operands) => (op, operands),
     };
     match op {
         Op::Abs | Op::Sqrt | Op::Call(Function::Exp | Function::Hypot) => true,
         Op::Add | Op::Div | Op::Call(Function::Min) => holds(a) && holds(b),
         Op::Call(Function::Max) => holds(a) || holds(b),
+        Op::RoundTo(_) => holds(a),
         Op::Select => holds(b) && holds(c),
         Op::Mul => {
             let weight = cofactor(graph, a, b).or(cofactor(graph, b, a));

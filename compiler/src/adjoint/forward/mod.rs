@@ -1,5 +1,6 @@
 //! The passes that make the forward program out of the original. None changes a value of the run.
 
+pub mod linearisation;
 pub mod partials;
 pub mod start_copies;
 pub mod taping;

@@ -2,14 +2,17 @@
 //!
 //! Those values are computed in f64, outside the kernels. So are their partials, then, and each condition in them goes
 //! as it did. `field c = speed^2` gets a table `c.slope = 2 * speed`. The derived programs then differentiate the
-//! *linearisation* `c.slope * speed` in its place, with the table as a constant.
+//! *linearisation* `c.slope * speed` in its place, with the table as a constant. The steps of a lookup are stored too.
 
 use rustc_hash::FxHashMap;
 
+use super::linearisation::{LinearInput, LinearTerm, Linearisation, StartPartial};
 use crate::adjoint::analysis::activity::Activity;
-use crate::adjoint::analysis::dependence::{FlowVariable, Variables, start_of};
-use crate::adjoint::analysis::forms::{Forms, starts_as_sum};
+use crate::adjoint::analysis::dependence::{Dependence, FlowVariable, Variables, start_of};
+use crate::adjoint::analysis::forms::{Forms, Summing};
+use crate::adjoint::analysis::precision::start_precision;
 use crate::adjoint::builder::draft::{Draft, Lifetime, start_leaf};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::calculus::influence::through_steep;
 use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
 use crate::adjoint::calculus::rules::is_moderate;
@@ -17,10 +20,11 @@ use crate::adjoint::calculus::singular::{cancelled, cancels_in};
 use crate::adjoint::links::{RecordPartial, RecordSeed};
 use crate::adjoint::spec::{AdjointSpec, Dependent};
 use crate::program::{
-    Boundary, Declared, Field, Formula, Function, Graph, Leaf, Node, NodeId, Offsets, Op,
-    Precision, Program, Record, Reduction, Scalar, ScalarId,
+    Boundary, Declared, Dimension, ElementType, Field, FieldId, Formula, Function, Graph, Layers,
+    Leaf, Lookup, Node, NodeId, Offset, Offsets, Op, Precision, Program, Record, Reduction, Scalar,
+    StartKind,
 };
-use crate::region::AXES;
+use crate::region::{AXES, Region, by_axis};
 
 #[derive(Default)]
 pub struct ForwardPartials {
@@ -30,52 +34,6 @@ pub struct ForwardPartials {
     pub of_records: FxHashMap<usize, Vec<RecordSeed>>,
     /// Hidden records that are 1 where a record of the objective is computed through a steep point.
     pub steep_records: Vec<usize>,
-}
-
-pub struct Linearisation {
-    /// The start value changes by their sum.
-    terms: Vec<LinearTerm>,
-    /// A table or a scalar that is 1 where the start value is computed through a steep point, if it can be.
-    pub steep_marks: Option<Declared>,
-}
-
-/// `partial` times the change of `input[offsets]`.
-struct LinearTerm {
-    partial: StartPartial,
-    input: Declared,
-    offsets: Offsets,
-}
-
-#[derive(Clone, Copy)]
-enum StartPartial {
-    Constant(f64),
-    /// In this table or scalar.
-    Stored(Declared),
-    /// The table holds the root of the partial's magnitude, with its sign. An f32 then has twice the range.
-    StoredAsRoot(Declared),
-}
-
-impl Linearisation {
-    /// An expression with the same derivatives as the start value.
-    pub fn expression(&self, graph: &mut Graph) -> NodeId {
-        let mut terms = Vec::new();
-        for term in &self.terms {
-            let leaf = graph.leaf(start_leaf(term.input));
-            let mut input = graph.shifted(leaf, term.offsets);
-            let factor = match term.partial {
-                StartPartial::Constant(number) => graph.number(number),
-                StartPartial::Stored(stored) => graph.leaf(start_leaf(stored)),
-                StartPartial::StoredAsRoot(stored) => {
-                    let root = graph.leaf(start_leaf(stored));
-                    let magnitude = graph.apply(Op::Abs, &[root]);
-                    input = graph.times(magnitude, input);
-                    root
-                }
-            };
-            terms.push(graph.times(factor, input));
-        }
-        graph.sum(&terms)
-    }
 }
 
 /// Adds a table, a scalar or a record for each partial that is not constant.
@@ -104,17 +62,7 @@ pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardP
 
     let (extended, renumbering) = pass.draft.finish_in_order();
     for linearisation in pass.partials.of_start.values_mut() {
-        if let Some(marks) = &mut linearisation.steep_marks {
-            *marks = renumbering.of(*marks);
-        }
-        for term in &mut linearisation.terms {
-            if let StartPartial::Stored(stored) | StartPartial::StoredAsRoot(stored) =
-                &mut term.partial
-            {
-                *stored = renumbering.of(*stored);
-            }
-            term.input = renumbering.of(term.input);
-        }
+        linearisation.renumber(&renumbering);
     }
     (extended, pass.partials)
 }
@@ -161,8 +109,8 @@ impl Lineariser<'_> {
         let hazards = self.forms.hazards(self.program, graph, root);
         let at_one_point = cancelled(graph, root, &hazards);
         let mut across_points = None;
-        if starts_as_sum(self.program, declared) {
-            let total = graph.leaf(start_leaf(declared));
+        if Summing::of_start(self.program, declared) != Summing::None {
+            let total = self.read_of(declared, graph);
             across_points = Some(cancels_in(graph, total, root));
         }
         graph.either(at_one_point, across_points)
@@ -221,17 +169,19 @@ impl Lineariser<'_> {
     }
 
     fn linearise_start(&mut self, declared: Declared, active: &Variables) {
+        if Dependence::Differentiable
+            .inputs_of_start(self.program, declared)
+            .is_empty()
+        {
+            return;
+        }
         let mut graph = Graph::default();
         let root = start_of(self.program, declared).expand(&mut graph);
         let partials = self.differentiate(&mut graph, root, active);
         if partials.is_empty() {
             return;
         }
-        let share = match declared {
-            Declared::Scalar(scalar) => self.share_of_extreme(scalar, &mut graph, root),
-            Declared::Field(_) => None,
-        };
-
+        let share = self.share_of_extreme(declared, &mut graph, root);
         let cancels = self.cancellations(declared, &mut graph, root);
 
         let mut terms = Vec::new();
@@ -247,17 +197,8 @@ impl Lineariser<'_> {
                 Some(number) => StartPartial::Constant(number),
                 None => self.store_partial(declared, &mut graph, value),
             };
-            let (leaf, offsets) = graph.split_shift(input);
-            let input = match graph[leaf] {
-                Node::Leaf(Leaf::Read(version)) => Declared::Field(version.start_field()),
-                Node::Leaf(Leaf::Scalar(scalar)) => Declared::Scalar(scalar),
-                other => unreachable!("{other:?} has no derivative in a start value"),
-            };
-            terms.push(LinearTerm {
-                partial,
-                input,
-                offsets,
-            });
+            let input = self.linear_input(declared, &graph, input);
+            terms.push(LinearTerm { partial, input });
         }
         if terms.is_empty() {
             return;
@@ -269,6 +210,81 @@ impl Lineariser<'_> {
         self.partials.of_start.insert(declared, linearisation);
     }
 
+    /// `input` is a leaf, a shifted read or a lookup in the start value of `declared`.
+    fn linear_input(&mut self, declared: Declared, graph: &Graph, input: NodeId) -> LinearInput {
+        let (leaf, offsets) = graph.split_shift(input);
+        match graph[leaf] {
+            Node::Leaf(Leaf::Scalar(scalar)) => LinearInput::Scalar(scalar),
+            Node::Leaf(Leaf::Read(version)) => {
+                let field = version.start_field();
+                if self.program.fields[field].is_off_grid() {
+                    return LinearInput::Read(field, Offsets::NONE);
+                }
+                if !self.is_computed_off_grid(declared) {
+                    return LinearInput::Read(field, offsets);
+                }
+                LinearInput::Lookup(
+                    field,
+                    fixed_lookup(&self.program.fields[field], offsets),
+                    Vec::new(),
+                )
+            }
+            node @ Node::Lookup(lookup, [read, ..]) => {
+                let mut steps = Vec::new();
+                for &step in node.computed_operands() {
+                    steps.push(match graph.constant(step) {
+                        Some(number) => StartPartial::Constant(number),
+                        None => StartPartial::Stored(self.store(
+                            declared,
+                            "steps",
+                            Formula::extract(graph, step),
+                        )),
+                    });
+                }
+                LinearInput::Lookup(graph.version_read(read).start_field(), lookup, steps)
+            }
+            other => unreachable!("{other:?} has no derivative in a start value"),
+        }
+    }
+
+    /// The box over which a start value is reduced, and how.
+    fn reduction_of(&self, declared: Declared) -> Option<(Reduction, Region, Layers)> {
+        match declared {
+            Declared::Scalar(scalar) => self.program.scalars[scalar].reduced,
+            Declared::Field(field) => match self.program.fields[field].start_kind {
+                StartKind::Reduced {
+                    reduction,
+                    region,
+                    layers,
+                    ..
+                } => Some((reduction, region, layers)),
+                _ => None,
+            },
+        }
+    }
+
+    fn is_computed_off_grid(&self, declared: Declared) -> bool {
+        match (self.reduction_of(declared), declared) {
+            (Some((_, _, layers)), _) => layers.is_off_grid,
+            (None, Declared::Field(field)) => {
+                let field = &self.program.fields[field];
+                field.is_off_grid() && field.start_kind == StartKind::Plain
+            }
+            (None, Declared::Scalar(_)) => true,
+        }
+    }
+
+    /// As a start value reads it.
+    fn read_of(&self, declared: Declared, graph: &mut Graph) -> NodeId {
+        let leaf = graph.leaf(start_leaf(declared));
+        match declared {
+            Declared::Field(field) => {
+                graph.shifted(leaf, self.draft.program.fields[field].flat_offsets())
+            }
+            Declared::Scalar(_) => leaf,
+        }
+    }
+
     /// Declares something that holds `value`, a partial of the start value of `declared`.
     fn store_partial(
         &mut self,
@@ -276,11 +292,12 @@ impl Lineariser<'_> {
         graph: &mut Graph,
         value: NodeId,
     ) -> StartPartial {
-        let is_table = match declared {
-            Declared::Field(_) => true,
-            Declared::Scalar(scalar) => self.program.scalars[scalar].reduced.is_some(),
-        };
-        if is_table && self.program.precision == Precision::F32 && may_be_extreme(graph, value) {
+        let is_table =
+            matches!(declared, Declared::Field(_)) || self.reduction_of(declared).is_some();
+        if is_table
+            && start_precision(self.program, declared) == Precision::F32
+            && may_be_extreme(graph, value)
+        {
             let root = signed_root(graph, value);
             let start = Formula::extract(graph, root);
             return StartPartial::StoredAsRoot(self.store(declared, "slope", start));
@@ -288,61 +305,152 @@ impl Lineariser<'_> {
         StartPartial::Stored(self.store(declared, "slope", Formula::extract(graph, value)))
     }
 
-    /// Declares a table with the points of a field, or with those over which a scalar is reduced. Any other scalar gets
-    /// a scalar.
+    /// Declares a table with the points at which the start value of `declared` is computed. A scalar that is not reduced
+    /// gets a scalar.
     fn store(&mut self, declared: Declared, suffix: &str, start: Formula) -> Declared {
         let program = self.program;
-        let shape = match declared {
-            Declared::Field(field) => program.fields[field].clone(),
-            Declared::Scalar(scalar) => {
-                let scalar = &program.scalars[scalar];
-                let Some((_, region, _)) = scalar.reduced else {
-                    let name = format!("{}.{suffix}", scalar.name);
-                    return Declared::Scalar(self.draft.add_state_scalar(name, start));
-                };
-                Field {
-                    name: scalar.name.clone(),
-                    start_region: Some(region),
-                    ..program.blank_field(program.span_covering(&region))
-                }
+        let shape = match (declared, self.reduction_of(declared)) {
+            (Declared::Scalar(scalar), None) => {
+                let name = format!("{}.{suffix}", program.scalars[scalar].name);
+                return Declared::Scalar(self.draft.add_state_scalar(name, start));
             }
+            (_, Some((_, region, layers))) => self.table_over(declared, region, layers),
+            (Declared::Field(id), None) => match program.fields[id].start_kind {
+                StartKind::Sampled { within, .. } => self.table_for_corners(id, within, &start),
+                _ => program.fields[id].clone(),
+            },
         };
         let table = Field {
-            name: format!("{}.{suffix}", shape.name),
-            start,
-            is_table: true,
+            element: start_precision(program, declared).into(),
             boundary: [Boundary::NONE; AXES],
-            ..shape
+            ..shape.constant_like(suffix, start)
         };
         Declared::Field(self.draft.add_field(table, Lifetime::State))
     }
 
-    /// If a scalar starts as the least or the greatest `value`, each point's share of its derivative: `1 / n` at the
-    /// `n` points that tie for the extreme, and 0 elsewhere.
+    /// A table for the terms of the start value of `declared`, which is over `t` if that is.
+    fn table_over(&self, declared: Declared, region: Region, layers: Layers) -> Field {
+        let program = self.program;
+        let mut table = if layers.is_off_grid {
+            program.blank_field(IndexBox::new(program.grid.region(), layers))
+        } else {
+            Field {
+                start_region: Some(region),
+                ..program.blank_field(IndexBox::new(program.span_covering(&region), layers))
+            }
+        };
+        match declared {
+            Declared::Scalar(scalar) => table.name.clone_from(&program.scalars[scalar].name),
+            Declared::Field(field) => {
+                table.name.clone_from(&program.fields[field].name);
+                if program.fields[field].has(Dimension::Time) {
+                    table.dimensions.insert(0, Dimension::Time);
+                }
+            }
+        }
+        table
+    }
+
+    /// A table for `value` at the corners of a sampled field. It would be large with both the grid and the point set, so it
+    /// has each only if it needs it.
+    fn table_for_corners(&self, id: FieldId, within: Region, value: &Formula) -> Field {
+        let fields = &self.draft.program.fields;
+        let reads = || value.reads().map(|(read, _)| &fields[read.start_field()]);
+        let is_random = |leaf| matches!(leaf, Leaf::Random(_) | Leaf::Normal(_));
+        let has_points = value.leaves().any(|leaf| leaf == Leaf::PointIndex)
+            || reads().any(|read| read.point_set().is_some());
+        let has_grid = value
+            .leaves()
+            .any(|leaf| is_random(leaf) || matches!(leaf, Leaf::Coordinate(_)))
+            || reads().any(|read| !read.is_off_grid());
+        let mut layers = fields[id].layers();
+        layers.points = layers.points.filter(|_| has_points || !has_grid);
+        layers.is_off_grid = !has_grid;
+        self.table_over(Declared::Field(id), within, layers)
+    }
+
+    /// If a start value is the least or the greatest `value`, each term's share of its derivative: `1 / n` for the `n` that
+    /// tie for the extreme, and 0 for the others.
     fn share_of_extreme(
         &mut self,
-        id: ScalarId,
+        declared: Declared,
         graph: &mut Graph,
         value: NodeId,
     ) -> Option<NodeId> {
-        let scalar = &self.program.scalars[id];
-        let (reduction, region, layers) = scalar.reduced?;
+        let (reduction, ..) = self.reduction_of(declared)?;
         if reduction == Reduction::Sum {
             return None;
         }
-        let extreme = graph.leaf(Leaf::Scalar(id));
+        let extreme = match declared {
+            Declared::Scalar(_) => declared,
+            // The field itself may have been rounded.
+            Declared::Field(_) => self.reduce_like(
+                declared,
+                "extreme",
+                reduction,
+                Formula::extract(graph, value),
+            ),
+        };
+        let extreme = self.read_of(extreme, graph);
         let one = graph.number(1.0);
         let is_tie = graph.apply(Op::Equal, &[value, extreme]);
         let tie = graph.only_where(Some(is_tie), one);
-        let ties = Scalar {
-            start_checks: Vec::new(),
-            name: format!("{}.ties", scalar.name),
-            start: Formula::extract(graph, tie),
-            reduced: Some((Reduction::Sum, region, layers)),
-        };
-        let ties = self.draft.add_scalar(ties, Lifetime::State);
-        let ties = graph.leaf(Leaf::Scalar(ties));
+        let ties = self.reduce_like(
+            declared,
+            "ties",
+            Reduction::Sum,
+            Formula::extract(graph, tie),
+        );
+        let ties = self.read_of(ties, graph);
         Some(graph.apply(Op::Div, &[tie, ties]))
+    }
+
+    /// Declares another reduction in f64, over the same terms as that of `declared` and along the same axes.
+    fn reduce_like(
+        &mut self,
+        declared: Declared,
+        suffix: &str,
+        reduction: Reduction,
+        start: Formula,
+    ) -> Declared {
+        let (_, region, layers) = self.reduction_of(declared).expect("it is reduced");
+        match declared {
+            Declared::Scalar(scalar) => {
+                let scalar = Scalar {
+                    name: format!("{}.{suffix}", self.program.scalars[scalar].name),
+                    start,
+                    start_checks: Vec::new(),
+                    reduced: Some((reduction, region, layers)),
+                };
+                Declared::Scalar(self.draft.add_scalar(scalar, Lifetime::State))
+            }
+            Declared::Field(field) => {
+                let field = Field {
+                    element: ElementType::F64,
+                    start_kind: StartKind::Reduced {
+                        reduction,
+                        region,
+                        layers,
+                        divisor: 1,
+                    },
+                    ..self.program.fields[field].constant_like(suffix, start)
+                };
+                Declared::Field(self.draft.add_field(field, Lifetime::State))
+            }
+        }
+    }
+}
+
+/// Work off the grid reads a field on it only by a lookup. `offsets` fix all the field's axes.
+fn fixed_lookup(field: &Field, offsets: Offsets) -> Lookup {
+    let first = by_axis(|axis| match offsets.0[axis] {
+        Offset::At(index) if field.axes()[axis] => index as i32,
+        _ => 0,
+    });
+    Lookup {
+        first,
+        is_fixed: [true; AXES],
+        ..Lookup::default()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Makes each table over a point set read copies of the start values of what the step assigns, as tables over `t` do.
+//! Makes each streamed table over a point set read copies of the start values of what the step assigns, as tables over `t` do.
 //!
 //! The backward step hands the adjoint of such a table on through its start value. If that reads `u`, and the step
 //! assigns `u`, the adjoint would go to the `u` of that step. With a constant `u.first = u` in between, it reaches the
@@ -7,8 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::adjoint::analysis::dependence::is_assigned;
+use crate::adjoint::analysis::streams::streams_from_points;
 use crate::adjoint::builder::draft::{Draft, Lifetime, formula_of, start_leaf};
-use crate::program::{Declared, Field, FieldId, Program, Version};
+use crate::program::{Declared, Field, FieldId, Formula, Graph, Program, Version};
 
 pub fn copy_start_values(program: &Program) -> Program {
     let mut copier = StartCopier {
@@ -17,7 +18,7 @@ pub fn copy_start_values(program: &Program) -> Program {
         copies: FxHashMap::default(),
     };
     for (id, field) in FieldId::enumerate(&program.fields) {
-        if field.point_set().is_none() {
+        if field.point_set().is_none() || !streams_from_points(program, id) {
             continue;
         }
         let mut start = field.start.clone();
@@ -60,12 +61,12 @@ impl StartCopier<'_> {
         let copy = match input {
             Declared::Field(field) => {
                 let field = &self.program.fields[field];
+                let mut graph = Graph::default();
+                let read = start.expand(&mut graph);
+                let read = graph.shifted(read, field.flat_offsets());
                 let copy = Field {
-                    name: format!("{}.first", field.name),
-                    start,
                     start_region: None,
-                    is_table: true,
-                    ..field.clone()
+                    ..field.constant_like("first", Formula::extract(&graph, read))
                 };
                 Declared::Field(self.draft.add_field(copy, Lifetime::State))
             }

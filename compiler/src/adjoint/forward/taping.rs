@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use crate::adjoint::builder::draft::{Draft, DraftVersion, Lifetime, zero};
+use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::links::FeedbackLoop;
 use crate::adjoint::tape::{FieldValue, TapedLoop, TapedNumber};
 use crate::program::{
-    Field, FieldId, Function, NodeId, Op, Operation, Program, ScalarId, Statement, Tape,
+    Field, FieldId, Function, Leaf, NodeId, Op, Operation, Program, ScalarId, Statement, Tape,
 };
-use crate::region::Region;
 
 /// The exit of a loop that runs to its end. It is after every statement.
 const NEVER_LEFT: f64 = f64::INFINITY;
@@ -93,18 +93,11 @@ impl TapeInserter<'_> {
         self.draft.read(DraftVersion::MadeBy(id))
     }
 
-    fn assign(
-        &mut self,
-        before: usize,
-        field: FieldId,
-        region: Region,
-        value: NodeId,
-        fresh: bool,
-    ) {
+    fn assign(&mut self, before: usize, field: FieldId, on: IndexBox, value: NodeId, fresh: bool) {
         let assignment = Operation::Assign {
-            layers: Default::default(),
             field,
-            region,
+            region: on.region,
+            layers: on.layers,
             value,
             fresh,
         };
@@ -125,7 +118,10 @@ impl TapeInserter<'_> {
     fn tape_field(&mut self, value: FieldValue) -> FieldId {
         let program = self.program;
         let table = value.tape_table(program);
-        let mut region = table.span;
+        let mut on = IndexBox::of_field(&table);
+        if let Some(statement) = value.statement(program) {
+            self.run_in_every_step(statement);
+        }
         let (before, node) = match value {
             FieldValue::Version(version) => {
                 let before = program.maker_of(version).map_or(0, |maker| maker + 1);
@@ -143,26 +139,59 @@ impl TapeInserter<'_> {
             } => {
                 // No table can turn inside an ordered block, so a local collects the planes.
                 let local = Field {
-                    name: format!("{}.swept", program.field(value.field(program)).name),
-                    ..program.blank_field(table.span)
+                    name: table.name.replace(".tape", ".swept"),
+                    element: table.element,
+                    ..program.blank_field(on)
                 };
                 let local = self.draft.add_field(local, Lifetime::Local);
                 let zero = self.draft.program.graph.number(0.0);
                 let assigned = self.draft.read(DraftVersion::MadeBy(statement));
-                self.assign(opener, local, region, zero, true);
-                self.assign(statement + 1, local, region, assigned, false);
+                self.assign(opener, local, on, zero, true);
+                self.assign(statement + 1, local, on, assigned, false);
                 (end + 1, self.observe(end + 1, local))
             }
             FieldValue::Expression { statement, node } => {
                 let operation = program.statements[statement].operation();
-                region = operation.and_then(Operation::region).expect("it assigns");
+                on = IndexBox::of_operation(operation.expect("it assigns"));
                 (statement, node)
+            }
+            FieldValue::Array(statement) => {
+                on.layers = program.result_layers(statement);
+                let array = Leaf::Collected(statement as u32);
+                (statement + 1, self.draft.program.graph.leaf(array))
             }
         };
         let table = self.draft.add_field(table, Lifetime::State);
         self.insert(before, Statement::Tape(Tape::Turn { table }));
-        self.assign(before, table, region, node, false);
+        self.assign(before, table, on, node, false);
         table
+    }
+
+    /// What serves only a record may skip steps, but the tape is written in each. So that statement then runs in each, and
+    /// so do those that it takes values from.
+    fn run_in_every_step(&mut self, statement: usize) {
+        let program = self.program;
+        let mut unvisited = vec![statement];
+        while let Some(statement) = unvisited.pop() {
+            let Some(
+                Operation::Sample { every, value, .. }
+                | Operation::Reduce { every, value, .. }
+                | Operation::Project { every, value, .. },
+            ) = self.draft.program.statements[statement].operation_mut()
+            else {
+                continue;
+            };
+            if std::mem::replace(every, 1) == 1 {
+                continue;
+            }
+            for leaf in program.graph.leaves_below(*value) {
+                match leaf {
+                    Leaf::Read(version) => unvisited.extend(program.maker_of(version)),
+                    Leaf::Result(used) | Leaf::Collected(used) => unvisited.push(used as usize),
+                    _ => {}
+                }
+            }
+        }
     }
 
     fn tape_result(&mut self, reel: usize, statement: usize) {
