@@ -37,6 +37,7 @@ fn snb() -> Machine {
 
 fn read(offsets: &[Point]) -> ArrayUse {
     ArrayUse {
+        width: 1.0,
         offsets: offsets.to_vec(),
         read: true,
         written: false,

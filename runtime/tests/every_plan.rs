@@ -4,6 +4,7 @@
 //! `STENCILC_SEEDS=100..5000` tries other programs.
 
 mod gradients;
+mod kinds_of_fields;
 mod programs;
 mod rotation;
 mod scheduling;
@@ -18,9 +19,11 @@ use ndarray::{ArrayD, Slice};
 use stencilc_compiler::check::check;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{ExecutorKind, Request};
-use stencilc_compiler::program::{Dimension, FieldId, PointSetId, Precision, Real};
+use stencilc_compiler::program::{Dimension, FieldId, PointSetId};
 use stencilc_compiler::schedule::{Policy, Strategy};
 use stencilc_compiler::{Compiled, Options, compile};
+use stencilc_files::element::Stored;
+use stencilc_files::with_stored;
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
 
@@ -79,13 +82,6 @@ fn options_and_machine(options: Options, strict: bool, request: Request) -> (Opt
 }
 
 fn run(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
-    match compiled.program.precision {
-        Precision::F32 => run_in::<f32>(compiled, inputs, pause),
-        Precision::F64 => run_in::<f64>(compiled, inputs, pause),
-    }
-}
-
-fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
     let executable = Arc::new(Executable::new(compiled).unwrap());
     let program = &executable.compiled().program;
     let mut state = State::new(executable.clone(), inputs).unwrap();
@@ -95,8 +91,9 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
         .filter(|&field| !program.fields[field].has(Dimension::Time))
         .collect();
     let lent = || stored.iter().step_by(2).filter(|_| pause.lends);
+    let element = |field: FieldId| program.fields[field].element;
     let addresses: Vec<_> = lent()
-        .map(|&field| state.view::<T>(field).as_ptr())
+        .map(|&field| with_stored!(element(field), T => state.view::<T>(field).as_ptr().addr()))
         .collect();
 
     let (all, mut go_on) = (program.steps.unwrap_or(1), |_| ControlFlow::Continue(()));
@@ -104,9 +101,8 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
         .run(pause.after_steps.min(all), &mut go_on)
         .and_then(|first| {
             if pause.meddles {
-                state
-                    .peek_mut::<T>(FieldId::new(0))
-                    .mapv_inplace(|value| T::round_from(0.25) - value);
+                let first = FieldId::new(0);
+with_stored!(element(first), T => state.peek_mut::<T>(first).mapv_inplace(|value| T::rounded(0.25 - value.widened())));
                 state
                     .scalars_mut()
                     .iter_mut()
@@ -121,7 +117,7 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
         });
     assert_eq!(
         lent()
-            .map(|&field| state.peek::<T>(field).as_ptr())
+            .map(|&field| with_stored!(element(field), T => state.peek::<T>(field).as_ptr().addr()))
             .collect::<Vec<_>>(),
         addresses
     );
@@ -131,7 +127,7 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
         .map(|&field| {
             (
                 state.origin(field),
-                state.peek::<T>(field).mapv(Real::widen),
+                with_stored!(element(field), T => state.peek::<T>(field).mapv(T::widened)),
             )
         })
         .collect();
@@ -207,6 +203,14 @@ fn same(a: f64, b: f64) -> bool {
 fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option<String> {
     if found.steps != expected.steps {
         return Some(format!("steps {:?}, not {:?}", found.steps, expected.steps));
+    }
+    // A time block goes on past a bad index, and is then dropped.
+    if found
+        .steps
+        .as_ref()
+        .is_err_and(|error| error.contains("computed index"))
+    {
+        return None;
     }
     if found
         .scalars

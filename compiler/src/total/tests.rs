@@ -1,6 +1,7 @@
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
+use super::columns::Columns;
 use super::sum::Sum;
 
 fn sum_of(terms: &[f64]) -> Sum {
@@ -109,5 +110,84 @@ fn the_ends_of_the_range_are_as_in_ieee_addition() {
             wanted.to_bits(),
             "{terms:?}"
         );
+    }
+}
+
+#[test]
+fn columns_give_the_bits_of_totals() {
+    use crate::program::{Denormals, Reduction};
+
+    const COLUMNS: usize = 9;
+    for seed in 0..300 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let reduction = [
+            Reduction::Sum,
+            Reduction::Sum,
+            Reduction::Min,
+            Reduction::Max,
+        ][seed as usize % 4];
+        let denormals = [Denormals::Kept, Denormals::FlushedAfterRounding][rng.usize(..2)];
+        let exponents = rng
+            .choice([-1074..-1000, -60..60, 900..1024, -1074..1024])
+            .unwrap();
+        let mut draw = || {
+            // Those just below a power of two may be rounded up to the next bin.
+            let digits = [
+                1.0,
+                2.0 - f64::EPSILON * f64::from(rng.u8(1..12)),
+                1.0 + rng.f64(),
+            ][rng.usize(..3)];
+            let term = libm::scalbn(digits, rng.i32(exponents.clone()))
+                * if rng.bool() { 1.0 } else { -1.0 };
+            [term, f64::INFINITY, f64::NAN, 0.0]
+                .get(rng.usize(..2000))
+                .copied()
+                .unwrap_or(term)
+        };
+        let groups = if seed % 50 == 0 { 5000 } else { 4 };
+        let mut columns = Columns::default();
+        let mut totals = [Total::new(reduction); COLUMNS];
+        columns.start(reduction, COLUMNS);
+        for _ in 0..groups {
+            let rows = [(); 3].map(|()| [(); COLUMNS].map(|()| draw()));
+            columns.make_room(rows.len());
+            columns.add_rows(0, rows.each_ref().map(|row| &row[..]), denormals);
+            for (column, total) in totals.iter_mut().enumerate() {
+                total.add_computed(&rows.map(|row| row[column]), denormals);
+            }
+        }
+        for (column, total) in totals.iter().enumerate() {
+            let (found, expected) = (columns.total(column).value(), total.value());
+            assert!(
+                found.to_bits() == expected.to_bits() || found.is_nan() && expected.is_nan(),
+                "seed {seed}: {found}, not {expected}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_sum_for_f32_is_rounded_once() {
+    let mut total = Total::new(crate::program::Reduction::Sum);
+    total.add_all(&[16_777_216.0f32, 1.0, 1e-12]);
+    assert_eq!(total.value() as f32, 16_777_216.0);
+    assert_eq!(
+        total.value_for(crate::program::Precision::F32) as f32,
+        16_777_218.0
+    );
+}
+
+#[test]
+fn a_term_gets_the_lowest_bins_that_it_fits() {
+    for exponent in -1074..1024 {
+        for below_two in [1.0, 9.0 * f64::EPSILON, 8.0 * f64::EPSILON, f64::EPSILON] {
+            let term = libm::scalbn(2.0 - below_two, exponent);
+            let level = super::sum::level_for(term.to_bits());
+            assert!(Sum::fits(super::sum::scale_of(level), term), "{term}");
+            assert!(
+                level == 0 || !Sum::fits(super::sum::scale_of(level - 1), term),
+                "{term}"
+            );
+        }
     }
 }

@@ -60,7 +60,9 @@ fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
 fn tiling_of(compiled: &Compiled, planned: &Planned) -> TimeTiling {
     match compiled.traversal(planned) {
         Traversal::TimeTiled(tiling) => tiling,
-        Traversal::Wavefront(_) => panic!("these programs have no ordered block"),
+        Traversal::Wavefront(_) | Traversal::Direct(_) => {
+            panic!("these programs are all tiled in time")
+        }
     }
 }
 

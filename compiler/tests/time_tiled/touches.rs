@@ -7,7 +7,7 @@ use stencilc_compiler::backend::row_shapes;
 use stencilc_compiler::layout::{Layout, dot};
 use stencilc_compiler::program::{Beyond, Offsets, Op};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
-use stencilc_compiler::schedule::{PointValue, Schedule, Slot, Sweep, Work, around};
+use stencilc_compiler::schedule::{FormulaValue, PointValue, Schedule, Slot, Sweep, Work, around};
 use stencilc_compiler::vector::{
     Address, RowCode, RowEnds, RowShape, ValueId, VectorOp, buffers, lower,
 };
@@ -83,7 +83,8 @@ impl<'a> Sweeps<'a> {
     }
 
     pub fn touches(&self, sweep: &Sweep, region: &Region) -> Vec<Touch> {
-        let gathered = |PointValue { formula, reads, .. }: &PointValue| {
+        let gathered = |PointValue { value, .. }: &PointValue| {
+            let FormulaValue { formula, reads, .. } = value;
             let slot = |version| reads.iter().find(|&&(read, _)| read == version).unwrap().1;
             formula
                 .reads()
@@ -100,6 +101,9 @@ impl<'a> Sweeps<'a> {
             Work::Clear { to } => (Vec::new(), Some(*to)),
             Work::Inject { to, value } => (gathered(value), Some(*to)),
             Work::Sample(value) => (gathered(value), None),
+            Work::Project(_) | Work::Evaluate(_) => {
+                panic!("these programs have only the grid's axes")
+            }
         };
         let mut touches = Vec::new();
         for at in points(*region) {
@@ -125,7 +129,8 @@ impl<'a> Sweeps<'a> {
             | Work::Keep { to, .. }
             | Work::Clear { to }
             | Work::Inject { to, .. } => vec![to],
-            Work::Sample(_) => Vec::new(),
+            Work::Project(ref projection) => vec![projection.to],
+            Work::Sample(_) | Work::Evaluate(_) => Vec::new(),
         }
     }
 
