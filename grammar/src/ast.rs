@@ -28,6 +28,8 @@ pub enum DeclarationKind<'s> {
     Precision(Name<'s>),
     /// Each axis with its size.
     Grid(Vec<(Name<'s>, Expr<'s>)>),
+    /// A data axis, with its size.
+    Axis(Name<'s>, Expr<'s>),
     Steps(Expr<'s>),
     Const(Name<'s>, Expr<'s>),
     Function(Function<'s>),
@@ -192,7 +194,7 @@ pub struct Brackets<'s> {
 pub enum Subscript<'s> {
     /// `x + 1`, or an index into a list.
     Plain(Expr<'s>),
-    /// `x = 0`
+    /// `x = 0`, or `x = i` with a computed index.
     Fixed(Name<'s>, Expr<'s>),
     /// `x = 1..5`
     Range(Name<'s>, Box<Range<'s>>),
@@ -294,6 +296,8 @@ pub enum ExprKind<'s> {
     Call(Name<'s>, Vec<Expr<'s>>),
     /// `sum(e for i in a..b)`
     Series(Name<'s>, Box<Loop<'s>>),
+    /// `sum(e along y, x)`
+    Reduction(Name<'s>, Box<Expr<'s>>, Vec<Name<'s>>),
     List(Vec<Expr<'s>>),
     /// `[e for i in a..b]`
     Comprehension(Box<Loop<'s>>),
@@ -379,6 +383,7 @@ impl ExprKind<'_> {
             ExprKind::Call(_, items) | ExprKind::List(items) => {
                 1 + items.iter().map(Expr::depth).fold(0, usize::max)
             }
+            ExprKind::Reduction(_, operand, _) => 1 + operand.depth(),
             ExprKind::Series(_, each) | ExprKind::Comprehension(each) => {
                 1 + each.body.depth().max(each.range.depth())
             }

@@ -61,8 +61,9 @@ fn wanted(stop: &ParserStop<'_, '_>) -> String {
     }
     let mut choices = Vec::new();
     for terminal in NAMED_TERMINALS {
-        let begins_statement = terminal == "along" && stop.expects_statement();
-        if stop.expects(terminal) && !begins_statement {
+        // After an expression, `along` begins a statement, or else suits only the few calls that are reductions.
+        let is_far_fetched = terminal == "along" && (stop.expects_statement() || stop.expects(")"));
+        if stop.expects(terminal) && !is_far_fetched {
             choices.push(format!("`{terminal}`"));
         }
     }

@@ -22,6 +22,17 @@ pub fn grammar_hint(stop: &ParserStop<'_, '_>) -> Option<String> {
         (Some(Token::Name("return")), _) if stop.expects_assignment() => {
             "a procedure assigns to its arguments; a function is written `fn name(a) = value`"
         }
+        (Some(Token::Name("axis")), Token::Name(_)) if stop.expects_assignment() => {
+            "a data axis is declared outside the step, below the `grid`"
+        }
+        (Some(Token::Symbol(",")), Token::Keyword("along")) if stop.expects(")") => {
+            "no comma comes before it: `sum(u along x)`"
+        }
+        (Some(Token::Name("axis" | "dim")), Token::Symbol("="))
+            if stop.expects(")") && stop.expects(",") =>
+        {
+            "the axes of a reduction follow `along`: `sum(u along x)`"
+        }
         (Some(Token::Symbol("[")), Token::Number(_))
             if stop.last_keyword() == Some("field") && !stop.expects_expression() =>
         {
@@ -128,7 +139,7 @@ pub fn grammar_hint(stop: &ParserStop<'_, '_>) -> Option<String> {
         }
         (_, Token::Name(_)) if stop.expects_declaration() => {
             return Some(format!(
-                "a declaration begins with `scalar`, {}; assignments stand inside `step {{ ... }}`",
+                "a declaration begins with `axis`, `scalar`, {}; assignments stand inside `step {{ ... }}`",
                 one_of(&DECLARATION_KEYWORDS.map(|keyword| format!("`{keyword}`")))
             ));
         }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use stencilc_grammar::ast::{Declaration, DeclarationKind, Expr};
+use stencilc_grammar::ast::{Declaration, DeclarationKind, Expr, Name};
 use stencilc_grammar::parse_expression;
 
 use super::errors::limits::{MAX_ERRORS, MAX_SOURCE_BYTES};
@@ -20,7 +20,7 @@ pub struct Overrides {
     pub size: Option<Vec<u64>>,
     pub steps: Option<u64>,
     pub precision: Option<Precision>,
-    /// The name of a `const` or a `scalar`, and its value as text. The last for a name counts.
+    /// The name of a `const`, a `scalar` or the size of a data axis, and its value as text. The last for a name counts.
     pub defines: Vec<(String, String)>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Defines<'a> {
             let message = "the defined values are larger than the limit of 1 MiB";
             return Err(vec![Diagnostic::error(None, message)]);
         }
-        let definable: HashSet<&str> = declarations.iter().filter_map(definable_name).collect();
+        let definable: HashSet<String> = declarations.iter().filter_map(definable_name).collect();
 
         let mut defines = Defines {
             values: BTreeMap::new(),
@@ -74,7 +74,7 @@ impl<'a> Defines<'a> {
                 let message = format!(
                     "cannot define `{name}`: the program has no `const {name}` or `scalar {name}`"
                 );
-                let help = did_you_mean(name, definable.iter().copied());
+                let help = did_you_mean(name, definable.iter().map(String::as_str));
                 errors.push(Diagnostic::error(None, message).maybe_help(help));
                 continue;
             }
@@ -94,6 +94,11 @@ impl<'a> Defines<'a> {
 
     pub fn value(&self, name: &str) -> Option<&Expr<'a>> {
         self.values.get(name)
+    }
+
+    /// What replaces the size of a data axis.
+    pub fn size_of(&self, axis: Name<'_>) -> Option<&Expr<'a>> {
+        self.value(&format!("n{axis}"))
     }
 
     /// Above every offset in the source and in the values.
@@ -123,10 +128,11 @@ impl<'a> Defines<'a> {
     }
 }
 
-fn definable_name<'s>(declaration: &Declaration<'s>) -> Option<&'s str> {
+fn definable_name(declaration: &Declaration<'_>) -> Option<String> {
     match &declaration.kind {
-        DeclarationKind::Const(name, _) => Some(name.text),
-        DeclarationKind::Scalar(scalar) => Some(scalar.name.text),
+        DeclarationKind::Const(name, _) => Some(name.to_string()),
+        DeclarationKind::Scalar(scalar) => Some(scalar.name.to_string()),
+        DeclarationKind::Axis(name, _) => Some(format!("n{name}")),
         _ => None,
     }
 }

@@ -62,7 +62,7 @@ pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnos
     let defines = Defines::parse(&overrides.defines, &declarations, source.len())?;
     let (names, name_errors) = names::resolve(&declarations, &defines);
 
-    let draft = ProgramDraft::new(source, names.point_sets(), Log::new(name_errors));
+    let draft = ProgramDraft::new(source, &names, Log::new(name_errors));
     let mut evaluator = Evaluator::new(&names, draft);
     declare_all(&mut evaluator, &outline, &defines, overrides);
     let mut draft = evaluator.draft;

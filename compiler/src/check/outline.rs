@@ -6,7 +6,7 @@ use stencilc_grammar::ast::{
     Block, Boundary, Declaration, DeclarationKind, Expr, Field, Points, Scalar,
 };
 
-use super::errors::limits::MAX_ERRORS;
+use super::errors::limits::{MAX_DECLARED_DATA_AXES, MAX_ERRORS};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::AXES;
 
@@ -57,6 +57,7 @@ impl<'a> ProgramOutline<'a> {
             DeclarationKind::Precision(_)
             | DeclarationKind::Steps(_)
             | DeclarationKind::Grid(_)
+            | DeclarationKind::Axis(..)
             | DeclarationKind::Const(..)
             | DeclarationKind::Function(_) => {}
         }
@@ -79,7 +80,20 @@ fn unique_keyword(kind: &DeclarationKind<'_>) -> Option<&'static str> {
 fn count_declarations(declarations: &[Declaration<'_>]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     let mut first_keywords: HashMap<&str, Span> = HashMap::new();
+    let mut data_axis_count = 0;
     for declaration in declarations {
+        if let DeclarationKind::Axis(name, _) = &declaration.kind {
+            data_axis_count += 1;
+            if data_axis_count == MAX_DECLARED_DATA_AXES + 1 {
+                let message = format!("a program has at most {MAX_DECLARED_DATA_AXES} data axes");
+                errors.push(Diagnostic::error(name.span, message).label("one too many"));
+            }
+            if !first_keywords.contains_key("grid") {
+                let error =
+                    Diagnostic::error(name.span, "a data axis is declared below the `grid`");
+                errors.push(error.label("too early"));
+            }
+        }
         if let DeclarationKind::Grid(axes) = &declaration.kind
             && let Some((name, _)) = axes.get(AXES)
         {

@@ -2,16 +2,16 @@
 
 use stencilc_grammar::ast::{self, Expr, Name};
 
-use crate::check::draft::{Assignable, ProgramDraft};
+use crate::check::draft::Assignable;
 use crate::check::errors::spelling::did_you_mean;
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::Evaluator;
 use crate::check::operations::apply::warn_if_lost;
 use crate::check::operations::subscript::NamedAxes;
 use crate::check::values::expect::{expect_constant, expect_list_index};
+use crate::check::values::{IndexAxis, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Boundary, FieldId, IdRange, Mode};
-use crate::region::{AXES, Axis};
+use crate::program::{Boundary, ElementType, FieldId, IdRange, Mode};
 
 /// Takes the place of wrong modes, and keeps the reads that they should cover from being errors too.
 pub const STAND_IN: Modes = Modes {
@@ -20,8 +20,16 @@ pub const STAND_IN: Modes = Modes {
         high: Some(Mode::Nearest),
     }; 2],
     factor: None,
-    complex_value: None,
+    values: [None; 2],
 };
+
+/// The value in the parentheses of a mode.
+#[derive(Clone, Copy)]
+struct ModeValue {
+    parts: [f64; 2],
+    is_complex: bool,
+    span: Span,
+}
 
 /// What a rule says of the two ends of an axis.
 #[derive(Clone, Copy)]
@@ -30,8 +38,8 @@ pub struct Modes {
     parts: [Boundary; 2],
     /// The parts of `f` in `periodic(f)`, unless it is 1.
     factor: Option<[f64; 2]>,
-    /// Where it has a value that no real field takes.
-    complex_value: Option<Span>,
+    /// Of the low end and of the high one.
+    values: [Option<ModeValue>; 2],
 }
 
 /// A rule as it applies to one of the names in it.
@@ -40,7 +48,7 @@ pub struct FieldRule<'r> {
     pub name: Name<'r>,
     /// `None` for a single field, or for all the items of a list.
     index: Option<&'r Expr<'r>>,
-    /// Empty for every axis.
+    /// Empty for every axis of the grid.
     axes: &'r [Name<'r>],
     modes: Modes,
 }
@@ -62,7 +70,7 @@ impl<'r> FieldRule<'r> {
     pub fn apply(self, evaluator: &mut Evaluator<'_>, named: Assignable) -> CheckResult<()> {
         let name = self.name;
         let fields = self.fields(evaluator, named)?;
-        let is_bounded = self.bounded_axes(evaluator, fields.start)?;
+        let axes = self.bounded_axes(evaluator, fields.start)?;
         let draft = &mut evaluator.draft;
         for field in fields {
             if draft.fields.is_used(field) {
@@ -72,18 +80,23 @@ impl<'r> FieldRule<'r> {
                     .help("put the rule straight after the declaration")
                     .into();
             }
-            if let Some(value) = self.modes.complex_value
-                && draft.fields.imaginary_part(field).is_none()
-            {
-                return Diagnostic::error(
-                    value,
-                    format!("`{name}` is real, but this value is complex"),
-                )
-                .label("this is complex")
-                .help("add `: complex` to the declaration of the field")
-                .into();
+            for value in self.modes.values.into_iter().flatten() {
+                if value.is_complex && draft.fields.imaginary_part(field).is_none() {
+                    return Diagnostic::error(
+                        value.span,
+                        format!("`{name}` is real, but this value is complex"),
+                    )
+                    .label("this is complex")
+                    .help("add `: complex` to the declaration of the field")
+                    .into();
+                }
+                if draft.fields[field].element != ElementType::F64 {
+                    for part in value.parts {
+                        warn_if_lost(draft, Value::Number(part).at(value.span));
+                    }
+                }
             }
-            for axis in Axis::all().filter(|&axis| is_bounded[axis]) {
+            for &axis in &axes {
                 if let Some(factor) = self.modes.factor {
                     draft.fields.set_factor(field, axis, factor);
                 }
@@ -93,7 +106,7 @@ impl<'r> FieldRule<'r> {
                         .set_boundary(field, axis, self.modes.parts, name.span)
                 {
                     let field = draft.fields.name(field);
-                    let axis = draft.grid.name(axis);
+                    let axis = draft.axis_name(axis);
                     let message = format!("`{field}` has two boundary rules along `{axis}`");
                     return Diagnostic::error(name.span, message)
                         .label("the second")
@@ -102,7 +115,6 @@ impl<'r> FieldRule<'r> {
                         .into();
                 }
             }
-            expect_one_value_at_corners(draft, field, name)?;
         }
         Ok(())
     }
@@ -134,70 +146,39 @@ impl<'r> FieldRule<'r> {
         self,
         evaluator: &mut Evaluator<'_>,
         field: FieldId,
-    ) -> CheckResult<[bool; AXES]> {
+    ) -> CheckResult<Vec<IndexAxis>> {
         let name = self.name;
-        let has_axis = evaluator.draft.fields[field].axes();
         let mut named = NamedAxes::default();
+        let mut axes = Vec::new();
         for &axis_name in self.axes {
-            let axis = evaluator.axis_named(axis_name)?;
-            named.add(&evaluator.draft.grid, axis, axis_name.span)?;
-            if !has_axis[axis] {
+            let axis = evaluator.index_axis_named(axis_name)?;
+            named.add(&evaluator.draft, axis, axis_name.span)?;
+            if !evaluator.draft.fields[field].has(axis.into()) {
                 let message = format!("`{name}` is not over the axis `{axis_name}`");
                 return Diagnostic::error(axis_name.span, message)
                     .label("it has no edge here")
                     .into();
             }
+            axes.push(axis);
         }
-        if has_axis == [false; AXES] {
-            let message = format!("`{name}` is over no axis of the grid");
-            return Diagnostic::error(name.span, message)
+        let draft = &evaluator.draft;
+        let field = &draft.fields[field];
+        if self.axes.is_empty() {
+            let on_grid = draft.grid.axes.iter().filter(|&&axis| field.axes()[axis]);
+            axes.extend(on_grid.map(|&axis| IndexAxis::Grid(axis)));
+        }
+        if axes.is_empty() {
+            let help = field.layers().axes().next().map(|axis| {
+                let axis = draft.axis_name(IndexAxis::Data(axis));
+                format!("a data axis must be named: `boundary {name} along {axis}: ...`")
+            });
+            return Diagnostic::error(name.span, format!("`{name}` is over no axis of the grid"))
                 .label("it has no edge")
+                .maybe_help(help)
                 .into();
         }
-        Ok(if self.axes.is_empty() {
-            has_axis
-        } else {
-            named.mask()
-        })
+        Ok(axes)
     }
-}
-
-/// Beyond a corner the earlier axis has the last word, but a factor applies to all that a read gives.
-fn expect_one_value_at_corners(
-    draft: &ProgramDraft,
-    field: FieldId,
-    name: Name<'_>,
-) -> CheckResult<()> {
-    let has_value = |mode: Option<Mode>| match mode {
-        Some(Mode::Constant(value) | Mode::OddReflect(value) | Mode::OddMirror(value)) => {
-            value != 0.0
-        }
-        _ => false,
-    };
-    let mut wall = None;
-    for &axis in &draft.grid.axes {
-        if let Some(wall) = wall
-            && draft.fields.factor(field, axis).is_some()
-        {
-            let message = format!(
-                "`{name}` has a periodic factor along `{}`, so its boundary along `{}` can have no value but 0",
-                draft.grid.name(axis),
-                draft.grid.name(wall)
-            );
-            return Diagnostic::error(name.span, message)
-                .label("the two disagree beyond the corners")
-                .help("hold the wall at 0, and add its value as a source")
-                .into();
-        }
-        let mut rules = draft
-            .fields
-            .parts(field)
-            .map(|part| draft.fields[part].boundary[axis]);
-        if rules.any(|rule| has_value(rule.low) || has_value(rule.high)) {
-            wall = Some(axis);
-        }
-    }
-    Ok(())
 }
 
 /// A rule in a block. With an error in its modes, the fields still get the stand-in.
@@ -238,7 +219,7 @@ pub fn evaluate_modes(
             high: high.parts[part].high,
         }),
         factor: low.factor,
-        complex_value: low.complex_value.or(high.complex_value),
+        values: [low.values[0], high.values[0]],
     })
 }
 
@@ -277,19 +258,21 @@ fn evaluate_mode(evaluator: &mut Evaluator<'_>, written: &ast::Mode<'_>) -> Chec
             });
         }
     };
-    let (value, complex_value) = match &written.argument {
-        Some(argument) => mode_value(evaluator, argument, what)?,
-        None => ([0.0; 2], None),
+    let value = match &written.argument {
+        Some(argument) => Some(mode_value(evaluator, argument, what)?),
+        None => None,
     };
+    let parts = value.map_or([0.0; 2], |value| value.parts);
     Ok(Modes {
-        parts: value.map(|part| Boundary::both(with_value(part))),
+        parts: parts.map(|part| Boundary::both(with_value(part))),
         factor: None,
-        complex_value,
+        values: [value, None],
     })
 }
 
 fn periodic_with_factor(evaluator: &mut Evaluator<'_>, argument: &Expr<'_>) -> CheckResult<Modes> {
-    let (factor, complex_value) = mode_value(evaluator, argument, "the factor of `periodic`")?;
+    let value = mode_value(evaluator, argument, "the factor of `periodic`")?;
+    let factor = value.parts;
     if factor == [0.0; 2] || !factor.iter().all(|part| part.is_finite()) {
         return Diagnostic::error(
             argument.span,
@@ -302,25 +285,27 @@ fn periodic_with_factor(evaluator: &mut Evaluator<'_>, argument: &Expr<'_>) -> C
     Ok(Modes {
         parts: [Boundary::both(Mode::Periodic); 2],
         factor: (factor != [1.0, 0.0]).then_some(factor),
-        complex_value,
+        values: [Some(value), None],
     })
 }
 
-/// The parts of a constant, and its span if it is complex.
 fn mode_value(
     evaluator: &mut Evaluator<'_>,
     argument: &Expr<'_>,
     what: &str,
-) -> CheckResult<([f64; 2], Option<Span>)> {
+) -> CheckResult<ModeValue> {
     let span = argument.span;
     let value = evaluator.evaluate(argument)?;
-    let draft = &mut evaluator.draft;
-    let mut numbers = [0.0; 2];
-    for (number, part) in numbers.iter_mut().zip(draft.terms.parts(value)) {
-        *number = expect_constant(&draft.terms, part.at(span), what)?;
-        warn_if_lost(draft, part.at(span));
+    let terms = &evaluator.draft.terms;
+    let mut parts = [0.0; 2];
+    for (number, part) in parts.iter_mut().zip(terms.parts(value)) {
+        *number = expect_constant(terms, part.at(span), what)?;
     }
-    Ok((numbers, value.is_complex().then_some(span)))
+    Ok(ModeValue {
+        parts,
+        is_complex: value.is_complex(),
+        span,
+    })
 }
 
 /// `None` for the mode `none`.

@@ -1,4 +1,4 @@
-//! The declarations of fields and scalars: their axes and spans, and the items of a list.
+//! The declarations of fields and scalars: their axes, spans and types, and the items of a list.
 
 use stencilc_grammar::ast::{self, Expr, Indices, Name};
 
@@ -7,46 +7,88 @@ use crate::check::draft::{Assignable, ProgramDraft};
 use crate::check::errors::CheckResult;
 use crate::check::errors::budget::STATEMENT_WORK;
 use crate::check::errors::limits::{MAX_FIELDS, MAX_OFFSET};
+use crate::check::errors::spelling::did_you_mean;
 use crate::check::expression::Evaluator;
-use crate::check::names::Binding;
 use crate::check::operations::apply::warn_if_lost;
+use crate::check::operations::layers::expect_room_in_a_field;
 use crate::check::operations::parts::tied_parts;
-use crate::check::operations::size::{expect_index_span, indices_of_value};
+use crate::check::operations::size::{axes_of_value, expect_index_span, indices_of_value};
 use crate::check::operations::uniform::{HELP_FOR_SCALAR, uniform_formula};
 use crate::check::values::expect::{expect_any_number, expect_real_for, unequal_lengths};
-use crate::check::values::{GraphTerm, SpannedValue, Value};
+use crate::check::values::{AxisSet, GraphTerm, SpannedValue, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Part, Scale};
-use crate::region::{AXES, Axis, Region};
+use crate::program::{Dimension, ElementType, FieldId, Formula, Part, Scale};
+use crate::region::Region;
 
 /// What the brackets in the declaration of a field say.
 pub struct DeclaredShape {
-    dimensions: Vec<Dimension>,
+    /// `None` if it names no axes, and so takes those of its start value.
+    pub dimensions: Option<Vec<Dimension>>,
     /// `None` if it states no span, and so takes that of its start value.
     indices: Option<Region>,
-    pub is_table: bool,
 }
 
-/// Whether a field or a scalar is complex: it says so, or its start value or an item of that is.
-pub fn is_declared_complex(
+/// Without a type, a field or a scalar is complex if its start value or an item of that is.
+fn has_complex_start(draft: &ProgramDraft, start: Value) -> bool {
+    let items = draft
+        .lists
+        .items(start)
+        .unwrap_or(std::slice::from_ref(&start));
+    items.iter().any(|item| item.is_complex())
+}
+
+pub fn is_complex_scalar(
     draft: &ProgramDraft,
     type_name: Option<Name<'_>>,
     start: Value,
 ) -> CheckResult<bool> {
     match type_name {
-        None => {
-            let items = draft
-                .lists
-                .items(start)
-                .unwrap_or(std::slice::from_ref(&start));
-            Ok(items.iter().any(|item| item.is_complex()))
-        }
+        None => Ok(has_complex_start(draft, start)),
         Some(name) if name.text == "complex" => Ok(true),
-        Some(name) => Diagnostic::error(name.span, format!("unknown type `{name}`"))
-            .label("expected `complex`")
-            .help("a real field states no type, and has the program's `precision`")
-            .into(),
+        Some(name) if name.text == "f64" => Ok(false),
+        Some(name) => {
+            Diagnostic::error(name.span, format!("a scalar cannot have the type `{name}`"))
+                .label("expected `complex`")
+                .help("a real scalar is always f64, and states no type")
+                .into()
+        }
     }
+}
+
+/// The type in which a field is stored, and whether it has two parts of that type.
+fn field_type(
+    draft: &ProgramDraft,
+    type_name: Option<Name<'_>>,
+    start: Value,
+) -> CheckResult<(ElementType, bool)> {
+    let Some(name) = type_name else {
+        return Ok((draft.precision.into(), has_complex_start(draft, start)));
+    };
+    if name.text == "complex" {
+        return Ok((draft.precision.into(), true));
+    }
+    if let Some(&element) = ElementType::ALL
+        .iter()
+        .find(|element| element.name() == name.text)
+    {
+        return Ok((element, false));
+    }
+    let help = match name.text {
+        "half" | "float16" => Some("write `f16`".into()),
+        "bfloat16" => Some("write `bf16`".into()),
+        "float" | "float32" => Some("write `f32`".into()),
+        "double" | "float64" => Some("write `f64`".into()),
+        "uint8" | "byte" | "bool" => Some("write `u8`".into()),
+        "int16" | "short" => Some("write `i16`".into()),
+        "complex64" | "complex128" => {
+            Some("write `complex`, which has the program's `precision`".into())
+        }
+        other => did_you_mean(other, ["complex"]),
+    };
+    Diagnostic::error(name.span, format!("unknown type `{name}`"))
+        .label("expected `f16`, `bf16`, `f32`, `f64`, `u8`, `i16` or `complex`")
+        .maybe_help(help)
+        .into()
 }
 
 /// The names of what holds the values of `name`.
@@ -62,12 +104,10 @@ pub fn declared_shape(
     evaluator: &mut Evaluator<'_>,
     field: &ast::Field<'_>,
 ) -> CheckResult<DeclaredShape> {
-    let grid_dimensions = evaluator.draft.grid_dimensions();
     if field.axes.is_empty() {
         return Ok(DeclaredShape {
-            dimensions: grid_dimensions,
+            dimensions: None,
             indices: None,
-            is_table: false,
         });
     }
     let dimensions = declared_dimensions(evaluator, field)?;
@@ -75,14 +115,20 @@ pub fn declared_shape(
     for (&dimension, (name, stated)) in dimensions.iter().zip(&field.axes) {
         let Some(stated) = stated else { continue };
         let Dimension::Axis(axis) = dimension else {
+            let help = match dimension {
+                Dimension::Data(_) => {
+                    "a data axis has no spans: declare another `axis` of that size".into()
+                }
+                _ => format!(
+                    "a table over `{name}` has a value for each step, or for each point of a set"
+                ),
+            };
             return Diagnostic::error(
                 stated.span(),
                 "only an axis of the grid can have its own size",
             )
             .label("remove this")
-            .help(format!(
-                "a table over `{name}` has a value for each step, or for each point of a set"
-            ))
+            .help(help)
             .into();
         };
         let range = match stated {
@@ -97,8 +143,7 @@ pub fn declared_shape(
         indices.hi[axis] = range.end;
     }
     Ok(DeclaredShape {
-        is_table: indices.is_none() || dimensions != grid_dimensions,
-        dimensions,
+        dimensions: Some(dimensions),
         indices,
     })
 }
@@ -110,18 +155,7 @@ fn declared_dimensions(
     let is_set = |dimension: &Dimension| matches!(dimension, Dimension::Points(_));
     let mut dimensions = Vec::new();
     for &(name, _) in &field.axes {
-        let dimension = match evaluator.names.binding(name) {
-            // In a procedure an axis may be a parameter.
-            Binding::Local(..) => Dimension::Axis(evaluator.axis_named(name)?),
-            Binding::Axis(axis) => Dimension::Axis(axis),
-            Binding::Time => Dimension::Time,
-            Binding::Points(set) => Dimension::Points(set),
-            _ => {
-                return evaluator
-                    .names
-                    .unexpected(name, "an axis, `t` or a point set");
-            }
-        };
+        let dimension = evaluator.dimension_named(name, "an axis, `t` or a point set")?;
         if dimensions.contains(&dimension) {
             return Diagnostic::error(name.span, format!("the axis `{name}` is named twice"))
                 .label("named again")
@@ -158,7 +192,7 @@ pub fn add_fields(
     start: SpannedValue,
 ) -> CheckResult<Assignable> {
     let name = field.name;
-    let is_complex = is_declared_complex(draft, field.type_name, start.value)?;
+    let (element, is_complex) = field_type(draft, field.type_name, start.value)?;
     let added = field_or_list(draft, start)?;
     let item_count = added.fields().len();
     let count = if is_complex {
@@ -166,18 +200,22 @@ pub fn add_fields(
     } else {
         item_count
     };
-    let mut indices = match shape.indices {
+    let indices = match shape.indices {
         Some(indices) => indices,
         None => indices_of_value(draft, start)?,
     };
-    for axis in Axis::all() {
-        if !shape.dimensions.contains(&Dimension::Axis(axis)) {
-            indices.lo[axis] = 0;
-            indices.hi[axis] = draft.grid.size[axis];
-        }
-    }
-    expect_near_the_others(draft, name, &indices)?;
-    draft.fields.note_size(indices.hi);
+    let has_own_size =
+        shape.indices.is_some() && shape.dimensions == Some(draft.dimensions(whole_grid(draft)));
+    let may_be_table = shape.dimensions.is_some() && !has_own_size;
+    let dimensions = match shape.dimensions {
+        Some(dimensions) => dimensions,
+        None => dimensions_for(draft, start)?,
+    };
+    expect_room_in_a_field(draft, AxisSet::of(&dimensions).data, "a field", name.span)?;
+    let mut blank = draft.blank_field(String::new(), dimensions, indices, element);
+    blank.is_table = may_be_table;
+    expect_near_the_others(draft, name, &blank.span)?;
+    draft.fields.note_size(blank.span.hi);
 
     let live_count = draft.fields.live_count() + count;
     draft.fields.set_live_count(live_count);
@@ -202,21 +240,27 @@ pub fn add_fields(
                 .fields
                 .join_parts(added.fields().start.item(item), imaginary);
         }
-        draft.fields.add(Field {
-            name: part_names(&whole, is_complex).swap_remove(position / item_count),
-            dimensions: shape.dimensions.clone(),
-            span: indices,
-            is_table: shape.is_table,
-            flat_axes: [false; AXES],
-            element: draft.precision.into(),
-            start: Formula::default(),
-            start_kind: Default::default(),
-            start_checks: Vec::new(),
-            start_region: None,
-            boundary: [Boundary::NONE; AXES],
-        });
+        let id = draft.fields.add(blank.clone());
+        draft.fields[id].name = part_names(&whole, is_complex).swap_remove(position / item_count);
     }
     Ok(added)
+}
+
+fn whole_grid(draft: &ProgramDraft) -> AxisSet {
+    AxisSet {
+        grid: draft.grid.has_axes(),
+        ..AxisSet::default()
+    }
+}
+
+/// Those of a field that names none: the data axes of its start value, and the point set of that or else the grid's axes.
+fn dimensions_for(draft: &mut ProgramDraft, start: SpannedValue) -> CheckResult<Vec<Dimension>> {
+    let mut axes = axes_of_value(draft, start)?;
+    axes.grid = draft
+        .grid
+        .has_axes()
+        .map(|has_axis| has_axis && axes.points.is_none());
+    Ok(draft.dimensions(axes))
 }
 
 /// Tiles would have to go through all the empty space between a field that lies far off and the others.
@@ -289,7 +333,9 @@ pub fn values_by_field(
                 .parts(expect_real_for(&draft.terms, target, item.at(span))?)
         };
         for (field, part) in draft.fields.parts(field).zip(parts) {
-            warn_if_lost(draft, part.at(span));
+            if draft.fields[field].element != ElementType::F64 {
+                warn_if_lost(draft, part.at(span));
+            }
             values.push((field, draft.terms.term(part)));
         }
     }

@@ -1,4 +1,4 @@
-//! The declarations that are constant: precision, steps, consts and the grid.
+//! The declarations that are constant: precision, steps, consts, the grid and the data axes.
 
 use stencilc_grammar::ast::{DeclarationKind, Expr, Name};
 
@@ -12,7 +12,7 @@ use crate::check::outline::ProgramOutline;
 use crate::check::values::expect::{expect_axis_size, not_constant};
 use crate::check::values::snapped;
 use crate::diagnostic::Diagnostic;
-use crate::program::Precision;
+use crate::program::{MAX_DATA_LAYERS, Precision};
 use crate::region::{AXES, Axis};
 
 /// Evaluates the consts, and what may use them or be used by them, in the order of the source.
@@ -54,6 +54,12 @@ pub fn declare_settings<'a>(
                 grid.size[AXES - axes.len()..].fill(0);
                 evaluator.attempt(EvalContext::Constant, |evaluator| {
                     size_grid(evaluator, axes, overrides.size.as_deref())
+                });
+            }
+            DeclarationKind::Axis(name, size) => {
+                let size = defines.size_of(*name).unwrap_or(size);
+                evaluator.attempt(EvalContext::Constant, |evaluator| {
+                    size_data_axis(evaluator, *name, size)
                 });
             }
             _ => {}
@@ -139,6 +145,26 @@ fn size_grid(
             None => evaluate_axis_size(evaluator, *name, expr)?,
         };
         evaluator.draft.grid.size[AXES - axes.len() + position] = size;
+    }
+    Ok(())
+}
+
+fn size_data_axis(
+    evaluator: &mut Evaluator<'_>,
+    name: Name<'_>,
+    expr: &Expr<'_>,
+) -> CheckResult<()> {
+    let size = evaluate_axis_size(evaluator, name, expr)?;
+    if size as u64 > MAX_DATA_LAYERS {
+        return Diagnostic::error(
+            expr.span,
+            "a data axis has at most 2^24 (16,777,216) indices",
+        )
+        .label(format!("this is {size}"))
+        .into();
+    }
+    if let Binding::DataAxis(number) = evaluator.names.binding(name) {
+        evaluator.draft.data_axes.set_size(number, size as u32);
     }
     Ok(())
 }

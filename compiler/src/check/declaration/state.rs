@@ -5,7 +5,7 @@ use stencilc_grammar::ast::{self, Name};
 
 use super::boundary::{FieldRule, STAND_IN, evaluate_modes};
 use super::field::{
-    add_fields, declared_shape, is_declared_complex, part_names, scalar_formulas, start_value,
+    add_fields, declared_shape, is_complex_scalar, part_names, scalar_formulas, start_value,
     values_by_field,
 };
 use super::settings::declare_postponed;
@@ -14,14 +14,18 @@ use crate::check::draft::{Assignable, EvalContext, ProgramDraft};
 use crate::check::errors::CheckResult;
 use crate::check::expression::Evaluator;
 use crate::check::names::Binding;
+use crate::check::operations::apply::apply;
 use crate::check::operations::coverage::covered_region;
-use crate::check::operations::emit::pay_for_copy;
-use crate::check::operations::reduction::expect_timeless;
+use crate::check::operations::gather::expect_timeless;
+use crate::check::operations::layers::{Domain, assigned_layers, missing_axis};
+use crate::check::operations::lowering::prepare;
 use crate::check::outline::{ProgramOutline, StateDeclaration};
 use crate::check::values::expect::expect_any_number;
-use crate::check::values::{GraphTerm, NO_RANGES, SpannedValue};
+use crate::check::values::{DataRanges, GraphTerm, NO_RANGES, NodeSummary, SpannedValue, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Declared, Dimension, Field, FieldId, Formula, IdRange, Scalar};
+use crate::program::{
+    DataRange, Declared, Dimension, FieldId, Formula, IdRange, Layers, Leaf, NodeId, Op, Scalar,
+};
 
 /// A field gets its boundaries straight after its declaration, wherever they stand: before anything reads it.
 pub fn declare_state(
@@ -76,8 +80,17 @@ fn declare_field(evaluator: &mut Evaluator<'_>, field: &ast::Field<'_>) -> Check
     let name = field.name;
     let shape = declared_shape(evaluator, field)?;
     let start = start_value(evaluator, name, field.start.as_ref())?;
+    let declared = add_fields(&mut evaluator.draft, field, shape, start)?;
+    // From here on the field can be used, whatever is wrong with its start value.
+    evaluator.attempt(EvalContext::Start, |Evaluator { draft, .. }| {
+        for (id, term) in values_by_field(draft, declared, start)? {
+            set_start(draft, id, name, term, start.span)?;
+        }
+        Ok(())
+    });
+
+    // It comes after any hidden fields that its start value needs.
     let draft = &mut evaluator.draft;
-    let declared = add_fields(draft, field, shape, start)?;
     let items = declared.fields();
     let is_complex = draft.fields.imaginary_part(items.start).is_some();
     for (first, part_name) in draft
@@ -91,13 +104,6 @@ fn declare_field(evaluator: &mut Evaluator<'_>, field: &ast::Field<'_>) -> Check
             draft.fields.add_list(&part_name, part);
         }
     }
-    // From here on the field can be used, whatever is wrong with its start value.
-    evaluator.attempt(EvalContext::Start, |Evaluator { draft, .. }| {
-        for (id, term) in values_by_field(draft, declared, start)? {
-            set_start(draft, id, name, term, start.span)?;
-        }
-        Ok(())
-    });
     Ok(declared)
 }
 
@@ -109,13 +115,18 @@ fn set_start(
     span: Span,
 ) -> CheckResult<()> {
     let field = &draft.fields[id];
-    if let Some((dimension, axis)) = missing_dimension(draft, field, term) {
+    let lacks_time = draft.terms.summary(term.id).has_time && !field.has(Dimension::Time);
+    if let Some(dimension) = missing_axis(draft, id, term).or(lacks_time.then_some(Dimension::Time))
+    {
+        let axis = draft.axis_name(dimension);
         let help = match dimension {
             _ if field.is_table => format!("add `{axis}` to the axes of `{name}`"),
             Dimension::Time => {
                 format!("assign `{name}` in the step, or declare a read-only `field {name}[t]`")
             }
-            _ => format!("a value for each point is declared as `field {name}[{axis}]`"),
+            _ => {
+                format!("reduce it, as in `sum(e along {axis})`, or name all the axes of `{name}`")
+            }
         };
         let message = format!(
             "the start value of `{name}` depends on `{axis}`, which is not one of its axes"
@@ -126,36 +137,57 @@ fn set_start(
             .into();
     }
     let region = covered_region(draft, term, &NO_RANGES, field.span, span)?;
-    pay_for_copy(draft, term.id, span)?;
+    let readable = assigned_layers(draft, id, term, &DataRanges::new(), span)?;
+    let value = zero_outside(draft, term.id, readable, span)?;
+    let domain = Domain::new(region, draft.fields[id].layers());
+    let (start, start_checks) =
+        prepare(draft, value, domain, Some(id), span)?.into_start(draft, span)?;
     let field = &mut draft.fields[id];
-    field.start = Formula::extract(draft.terms.graph(), term.id);
+    field.start = start;
+    field.start_checks = start_checks;
     field.start_region = (region != field.span).then_some(region);
     Ok(())
 }
 
-/// The first dimension that `term` depends on and `field` lacks, with its name.
-fn missing_dimension<'d>(
-    draft: &'d ProgramDraft,
-    field: &Field,
-    term: GraphTerm,
-) -> Option<(Dimension, &'d str)> {
-    let summary = draft.terms.summary(term.id);
-    let restriction = draft.terms.restriction(term);
-    for &axis in &draft.grid.axes {
-        let is_needed = summary.along[axis].varies() || restriction.limits(axis);
-        if is_needed && !field.has(Dimension::Axis(axis)) {
-            return Some((Dimension::Axis(axis), draft.grid.name(axis)));
+/// A start value is computed in all layers. This makes it 0 outside some.
+fn zero_outside(
+    draft: &mut ProgramDraft,
+    id: NodeId,
+    layers: Layers,
+    span: Span,
+) -> CheckResult<NodeId> {
+    let mut value = Value::Varying(GraphTerm::of(id));
+    for &range in layers.ranges() {
+        if range == DataRange::whole(range.axis) {
+            continue;
         }
+        let summary = NodeSummary::of_data_coordinate(range.axis);
+        let index = draft
+            .terms
+            .leaf(Leaf::DataCoordinate(range.axis), summary, None);
+        let tests = [
+            apply(
+                draft,
+                Op::LessEqual,
+                &[Value::Number(range.start.into()), index],
+                span,
+            )?,
+            apply(
+                draft,
+                Op::Less,
+                &[index, Value::Number(range.end.into())],
+                span,
+            )?,
+        ];
+        let is_inside = apply(draft, Op::And, &tests, span)?;
+        value = apply(
+            draft,
+            Op::Select,
+            &[is_inside, value, Value::Number(0.0)],
+            span,
+        )?;
     }
-    if summary.has_time && !field.has(Dimension::Time) {
-        return Some((Dimension::Time, "t"));
-    }
-    if let Some(set) = term.point_set()
-        && !field.has(Dimension::Points(set))
-    {
-        return Some((Dimension::Points(set), draft.point_sets.name(set)));
-    }
-    None
+    Ok(draft.terms.term(value).id)
 }
 
 /// The scalar can be used whatever is wrong with its start value.
@@ -165,10 +197,10 @@ fn declare_scalar(
     defines: &Defines<'_>,
 ) -> Assignable {
     let given = defines.value(scalar.name.text).or(scalar.start.as_ref());
-    let mut is_complex = scalar.type_name.is_some();
+    let mut is_complex = scalar.type_name.is_some_and(|name| name.text == "complex");
     let starts = evaluator.attempt(EvalContext::Start, |evaluator| {
         let start = start_value(evaluator, scalar.name, given)?;
-        is_complex = is_declared_complex(&evaluator.draft, scalar.type_name, start.value)?;
+        is_complex = is_complex_scalar(&evaluator.draft, scalar.type_name, start.value)?;
         scalar_starts(&mut evaluator.draft, start, is_complex)
     });
     let mut starts = starts.unwrap_or_default().into_iter();

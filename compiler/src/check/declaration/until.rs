@@ -16,7 +16,7 @@ pub fn check_until(evaluator: &mut Evaluator<'_>, expr: &Expr<'_>) -> CheckResul
     let term = draft.terms.term(value);
     let summary = draft.terms.summary(term.id);
     if summary.has_field
-        || summary.is_per_point
+        || !summary.is_uniform()
         || summary.has_coordinates()
         || first_varying_axis(draft, term).is_some()
     {

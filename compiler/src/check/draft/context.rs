@@ -23,6 +23,14 @@ impl EvalContext {
         matches!(self, EvalContext::Step | EvalContext::Record { .. })
     }
 
+    /// What is evaluated here is needed in the steps where `t + 1` is a multiple of this.
+    pub fn period(self) -> u64 {
+        match self {
+            EvalContext::Record { every } => every,
+            _ => 1,
+        }
+    }
+
     pub fn is_shape(self) -> bool {
         matches!(self, EvalContext::Shape { .. })
     }

@@ -5,10 +5,23 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::check::values::IndexAxis;
 use crate::diagnostic::Span;
-use crate::program::{Boundary, Field, FieldId, FieldList, IdRange, Part};
+use crate::program::{Boundary, DataAxis, Field, FieldId, FieldList, IdRange, Mode, NodeId, Part};
 use crate::region::{AXES, Axis, Point, by_axis};
 
+/// One part of a read of a field that has the boundary `periodic(f)`.
+#[derive(Clone, Copy)]
+pub struct FactoredRead {
+    /// The plain reads of the real part and of any imaginary part.
+    pub real: NodeId,
+    pub imaginary: Option<NodeId>,
+    /// 0 or 1.
+    pub part: usize,
+}
+
+/// Until the program is finished, a field has only the axes that it declares, and `is_table` says that it will be a
+/// table unless it is assigned.
 #[derive(Default)]
 pub struct DeclaredFields {
     /// Those of the state, and then the locals. Each expansion of a local declaration has fields of its own.
@@ -22,15 +35,19 @@ pub struct DeclaredFields {
     /// The greatest end of the grid or any field so far, on each axis.
     widest: Point,
     /// Where each field got its boundary rule for each axis.
-    rule_spans: FxHashMap<(FieldId, Axis), Span>,
+    rule_spans: FxHashMap<(FieldId, IndexAxis), Span>,
+    /// Only the checker knows these, since it writes them out round each lookup.
+    data_boundaries: FxHashMap<(FieldId, DataAxis), Boundary>,
+    /// Where a lookup may pass an end that has no boundary. Nothing uses what it finds there.
+    overruns: FxHashSet<(FieldId, Axis)>,
     /// The fields that have been read or assigned, and so can get no more rules.
     used: FxHashSet<FieldId>,
     /// A complex field goes by its real part, and this gives the other.
     imaginary_parts: FxHashMap<FieldId, FieldId>,
     /// The real and the imaginary part of `f`, for each `periodic(f)` where that is not 1.
-    factors: FxHashMap<(FieldId, Axis), [f64; 2]>,
-    /// The axes that have any.
-    has_factors: [bool; AXES],
+    factors: FxHashMap<(FieldId, IndexAxis), [f64; 2]>,
+    /// The axes along which a read of such a field chooses by its coordinate.
+    has_seams: [bool; AXES],
 }
 
 impl DeclaredFields {
@@ -38,8 +55,9 @@ impl DeclaredFields {
         FieldId::new(self.fields.len())
     }
 
-    pub fn add(&mut self, field: Field) {
+    pub fn add(&mut self, field: Field) -> FieldId {
         self.fields.push(field);
+        FieldId::new(self.fields.len() - 1)
     }
 
     pub fn add_list(&mut self, name: &str, items: IdRange<FieldId>) {
@@ -66,17 +84,22 @@ impl DeclaredFields {
         Part::split(&self[field].name).0
     }
 
-    pub fn set_factor(&mut self, field: FieldId, axis: Axis, factor: [f64; 2]) {
-        self.factors.insert((field, axis), factor);
-        self.has_factors[axis] = true;
+    pub fn set_factor(&mut self, field: FieldId, axis: IndexAxis, factor: [f64; 2]) {
+        for part in self.parts(field) {
+            self.factors.insert((part, axis), factor);
+        }
     }
 
-    pub fn factor(&self, field: FieldId, axis: Axis) -> Option<[f64; 2]> {
+    pub fn note_seam(&mut self, axis: Axis) {
+        self.has_seams[axis] = true;
+    }
+
+    pub fn factor(&self, field: FieldId, axis: IndexAxis) -> Option<[f64; 2]> {
         self.factors.get(&(field, axis)).copied()
     }
 
-    pub fn axes_with_factors(&self) -> [bool; AXES] {
-        self.has_factors
+    pub fn axes_with_seams(&self) -> [bool; AXES] {
+        self.has_seams
     }
 
     /// All later fields are locals.
@@ -116,7 +139,7 @@ impl DeclaredFields {
     pub fn set_boundary(
         &mut self,
         field: FieldId,
-        axis: Axis,
+        axis: IndexAxis,
         boundaries: [Boundary; 2],
         span: Span,
     ) -> Result<(), Span> {
@@ -124,12 +147,41 @@ impl DeclaredFields {
             return Err(earlier);
         }
         for (part, boundary) in self.parts(field).zip(boundaries) {
-            self.fields[part].boundary[axis] = boundary;
+            self.set_part_boundary(part, axis, boundary);
         }
         Ok(())
     }
 
+    pub fn set_part_boundary(&mut self, part: FieldId, axis: IndexAxis, boundary: Boundary) {
+        match axis {
+            IndexAxis::Grid(axis) => self.fields[part].boundary[axis] = boundary,
+            IndexAxis::Data(axis) => {
+                self.data_boundaries.insert((part, axis), boundary);
+            }
+        }
+    }
+
+    pub fn boundary(&self, part: FieldId, axis: IndexAxis) -> Boundary {
+        match axis {
+            IndexAxis::Grid(axis) => self.fields[part].boundary[axis],
+            IndexAxis::Data(axis) => {
+                let boundary = self.data_boundaries.get(&(part, axis));
+                boundary.copied().unwrap_or(Boundary::NONE)
+            }
+        }
+    }
+
+    pub fn note_overrun(&mut self, part: FieldId, axis: Axis) {
+        self.overruns.insert((part, axis));
+    }
+
     pub fn finish(mut self) -> FinishedFields {
+        // Every read of a program must be possible, and the regions are settled by now.
+        for &(field, axis) in &self.overruns {
+            let Boundary { low, high } = &mut self.fields[field].boundary[axis];
+            low.get_or_insert(Mode::Constant(0.0));
+            high.get_or_insert(Mode::Constant(0.0));
+        }
         FinishedFields {
             locals: self.fields.split_off(self.state_count),
             state: self.fields,

@@ -11,8 +11,8 @@ use crate::check::errors::budget::ExpansionBudget;
 use crate::check::errors::wording::{counted, show};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::on_axis;
-use crate::program::{Grid, Interpolation, PointSet, PointSetId};
-use crate::region::{AXES, Axis, Region};
+use crate::program::{Grid, Interpolation, PointSet, PointSetId, Shadow};
+use crate::region::{AXES, Axis, Region, by_axis};
 
 /// Where the positions of a set stand in the source.
 #[derive(Default)]
@@ -125,6 +125,31 @@ impl PointSets {
         PointSetId::new(self.0.len() - 1)
     }
 
+    /// The set that has the positions of `root`, with 0 on the `ignored` axes.
+    pub fn shadow(&mut self, root: PointSetId, ignored: [bool; AXES]) -> PointSetId {
+        if ignored == [false; AXES] {
+            return root;
+        }
+        let shadow_of = Some(Shadow { root, ignored });
+        let mut sets = self.0.iter();
+        if let Some(known) = sets.position(|declared| declared.set.shadow_of == shadow_of) {
+            return PointSetId::new(known);
+        }
+        self.0.push(DeclaredSet {
+            set: PointSet {
+                name: format!("{}.shadow{}", self.name(root), self.0.len()),
+                interpolation: self.interpolation(root),
+                // They follow in the end, since those of `root` may yet move.
+                positions: Vec::new(),
+                shadow_of,
+            },
+            name_span: self.name_span(root),
+            written: WrittenPositions::default(),
+            hull: None,
+        });
+        PointSetId::new(self.0.len() - 1)
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -188,6 +213,14 @@ impl PointSets {
     }
 
     pub fn finish(self) -> Vec<PointSet> {
-        self.0.into_iter().map(|declared| declared.set).collect()
+        let mut sets: Vec<PointSet> = self.0.into_iter().map(|declared| declared.set).collect();
+        for set in PointSetId::first(sets.len()) {
+            if let Some(Shadow { root, ignored }) = sets[set].shadow_of {
+                let cast =
+                    |at: &[f64; AXES]| by_axis(|axis| if ignored[axis] { 0.0 } else { at[axis] });
+                sets[set].positions = sets[root].positions.iter().map(cast).collect();
+            }
+        }
+        sets
     }
 }

@@ -3,15 +3,17 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use crate::program::{NodeId, Reduction, Scalar, ScalarId};
+use crate::program::{Layers, NodeId, Reduction, Scalar, ScalarId};
 use crate::region::Region;
 
 /// A reduction in a start value.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct StartReduction {
     pub reduction: Reduction,
     pub region: Region,
-    pub value: NodeId,
+    pub layers: Layers,
+    /// Its value, and the terms of its checks.
+    pub roots: Vec<NodeId>,
 }
 
 #[derive(Default)]

@@ -4,11 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::assignable::Assignable;
+use crate::check::values::AxisSet;
 use crate::diagnostic::Span;
-use crate::program::{FieldId, NodeId, Origin, Origins, PointSetId, Record, Reduction, Statement};
+use crate::program::{
+    Direction, ElementType, FieldId, Layers, NodeId, Origin, Origins, PointSetId, Record,
+    Reduction, Statement,
+};
 use crate::region::Region;
 
 /// An index into [`StepDraft::statements`]. Nodes of the graph name statements by it.
@@ -25,11 +29,33 @@ pub struct OpenBlocks {
     pub is_ordered: bool,
 }
 
-/// What takes values from the grid.
+/// What a statement computes that only gives a value. The parts are those of an `Operation`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Gather {
-    Reduce(Reduction, Region, NodeId),
-    Sample(PointSetId, Region, NodeId),
+    Reduce {
+        reduction: Reduction,
+        region: Region,
+        layers: Layers,
+        kept: Layers,
+        value: NodeId,
+    },
+    Sample {
+        set: PointSetId,
+        within: Region,
+        layers: Layers,
+        value: NodeId,
+        is_check: bool,
+    },
+    /// A hidden local is filled, by an assignment or else by a reduction with a divisor.
+    Fill {
+        axes: AxisSet,
+        span: Region,
+        element: ElementType,
+        reduction: Option<(Reduction, u64)>,
+        region: Region,
+        layers: Layers,
+        value: NodeId,
+    },
 }
 
 /// An `if` in an expression, whose condition uses a coordinate.
@@ -62,6 +88,12 @@ pub struct StepDraft {
     statements: Vec<Option<Statement>>,
     /// How many of them assign or leave a loop.
     effect_count: u64,
+    /// The assignments to hidden locals that are dropped if nothing reads them. They count as no effect.
+    temporaries: FxHashSet<StatementNumber>,
+    /// The statement that opened the latest ordered block.
+    ordered_opening: StatementNumber,
+    /// For each statement that was emitted in an ordered block but runs before it, the statement that opens the block.
+    hoisted: FxHashMap<StatementNumber, StatementNumber>,
     definitions: ReachingDefinitions,
     /// The statement of each reduction and sample of the open blocks, in the order of those, so that none is taken twice.
     /// Each goes with the period of the record that took it, or with 1: to share between two periods would take it
@@ -113,9 +145,41 @@ impl StepDraft {
             self.definitions.statements.insert(defined, number);
         }
         self.effect_count += u64::from(has_effect(&statement));
+        if let Statement::Along { .. } = statement {
+            self.ordered_opening = number;
+        }
         self.origins.lines.push(self.line_of(span));
         self.statements.push(Some(statement));
         number
+    }
+
+    /// The statement has a target, and was the last to be pushed.
+    pub fn make_temporary(&mut self, statement: StatementNumber) {
+        self.temporaries.insert(statement);
+        self.effect_count -= 1;
+    }
+
+    pub fn ordered_opening(&self) -> StatementNumber {
+        self.ordered_opening
+    }
+
+    /// Those of the ordered block that is open, if one is.
+    pub fn ordered_axes(&self) -> &[Direction] {
+        match self.statements.get(self.ordered_opening) {
+            Some(Some(Statement::Along { axes })) if self.blocks.is_ordered => axes,
+            _ => &[],
+        }
+    }
+
+    pub fn is_hoisted(&self, statement: StatementNumber) -> bool {
+        self.hoisted.contains_key(&statement)
+    }
+
+    /// Moves the statements from `first` on before the open ordered block.
+    pub fn hoist_since(&mut self, first: StatementNumber) {
+        for number in first..self.statements.len() {
+            self.hoisted.insert(number, self.ordered_opening);
+        }
     }
 
     pub fn discard_since(&mut self, first: StatementNumber) {
@@ -207,9 +271,23 @@ impl StepDraft {
         self.origins.nodes.insert(id, Origin { name, line });
     }
 
+    /// Gives a node that has taken the place of another the name of that.
+    pub fn pass_name(&mut self, from: NodeId, to: NodeId) {
+        if let Some(origin) = self.origins.nodes.get(&from).cloned() {
+            self.origins.nodes.entry(to).or_insert(origin);
+        }
+    }
+
     /// The step has no errors.
     pub fn finish(self) -> FinishedStep {
+        let mut order: Vec<StatementNumber> = (0..self.statements.len()).collect();
+        order.sort_by_key(|number| match self.hoisted.get(number) {
+            Some(&opening) => (opening, false),
+            None => (*number, true),
+        });
         FinishedStep {
+            order,
+            temporaries: self.temporaries,
             statements: self.statements,
             records: self.records,
             origins: self.origins,
@@ -220,6 +298,9 @@ impl StepDraft {
 pub struct FinishedStep {
     /// `None` where one has been discarded.
     pub statements: Vec<Option<Statement>>,
+    /// In which they run.
+    pub order: Vec<StatementNumber>,
+    pub temporaries: FxHashSet<StatementNumber>,
     pub records: Vec<Record>,
     pub origins: Origins,
 }

@@ -2,8 +2,14 @@
 
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 pub const MAX_FIELDS: usize = 1024;
-/// How far a read may lie from the point being computed, in points of the field that it reads.
+pub const MAX_DECLARED_DATA_AXES: usize = 32;
+/// How far a shift may read from the point being computed, in points of the field that it reads. A longer offset
+/// becomes a lookup.
 pub const MAX_OFFSET: i64 = 64;
+/// What one subscript may add to an index.
+pub const MAX_LONG_OFFSET: i64 = 1 << 30;
+/// Kernels find the element of a lookup by an offset of 32 bits with a sign.
+pub const MAX_LOOKUP_ELEMENTS: f64 = (1u64 << 31) as f64;
 /// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
 pub const MAX_AXIS_SIZE: i64 = 1 << 40;
 /// What the nested factors of one read may multiply to, and likewise its divisors.

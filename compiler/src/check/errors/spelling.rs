@@ -39,7 +39,7 @@ pub fn foreign_name_hint(name: &str) -> Option<&'static str> {
         "fabs" => "write `abs`",
         "minimum" | "fmin" => "write `min(a, b)`",
         "maximum" | "fmax" => "write `max(a, b)`",
-        "clip" | "clamp" => "write `max(low, min(a, high))`",
+        "clip" => "write `clamp(a, low, high)`",
         "average" | "avg" => "write `mean`",
         "norm" => "write `sqrt(sum(a^2))`",
         "dot" => "write `sum(a * b)`",

@@ -6,19 +6,18 @@ use super::evaluator::Evaluator;
 use crate::check::draft::{Assignable, EvalContext};
 use crate::check::errors::CheckResult;
 use crate::check::errors::limits::MAX_OFFSET;
-use crate::check::names::{Binding, Builtin};
-use crate::check::operations::apply::apply;
+use crate::check::names::{Binding, Builtin, Called, Callee};
+use crate::check::operations::apply::common_set;
 use crate::check::operations::operator::{apply_complex_function, operate};
-use crate::check::operations::parts::partwise;
-use crate::check::operations::reduction::{Reduced, reduce};
+use crate::check::operations::reduction::{Reducer, reduce};
 use crate::check::operations::size::{crop, expect_index_span, indices_along, zeros};
-use crate::check::operations::subscript::expect_axis;
+use crate::check::operations::subscript::{NamedAxes, as_dimension, expect_axis};
 use crate::check::values::affine::AffineSubscript;
 use crate::check::values::expect::expect_type;
 use crate::check::values::weights::DifferenceFormula;
-use crate::check::values::{NodeSummary, SpannedValue, Type, Value, snapped};
+use crate::check::values::{AxisSet, NodeSummary, SpannedValue, Type, Value, snapped};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Distribution, Function, Leaf, Op, Reduction};
+use crate::program::{Dimension, Distribution, Function, Leaf, Members, Op, Reduction};
 use crate::region::Axis;
 
 impl Evaluator<'_> {
@@ -39,15 +38,10 @@ impl Evaluator<'_> {
             }
             (Builtin::Min, [_, _]) => self.call_plain(Op::Call(Function::Min), arguments, span),
             (Builtin::Max, [_, _]) => self.call_plain(Op::Call(Function::Max), arguments, span),
-            (Builtin::Min, [of]) => Ok(self.reduce(Reduction::Min, name, of, span)?.value),
-            (Builtin::Max, [of]) => Ok(self.reduce(Reduction::Max, name, of, span)?.value),
-            (Builtin::Sum, [of]) => Ok(self.reduce(Reduction::Sum, name, of, span)?.value),
-            (Builtin::Mean, [of]) => {
-                let sum = self.reduce(Reduction::Sum, name, of, span)?;
-                partwise(&mut self.draft, sum.value, span, &mut |draft, part| {
-                    apply(draft, Op::Div, &[part, Value::Number(sum.points)], span)
-                })
+            (Builtin::Min | Builtin::Max | Builtin::Sum | Builtin::Mean, [of]) => {
+                self.reduce(builtin, name, of, None, span)
             }
+            (Builtin::Clamp, [of, low, high]) => self.clamp(of, low, high, span),
             (Builtin::Len, [of]) => self.list_length(of),
             (Builtin::Size, [of, axis]) => self.size(of, axis),
             (Builtin::Zeros, [of]) => {
@@ -74,15 +68,86 @@ impl Evaluator<'_> {
     }
 
     #[inline(never)]
-    fn reduce(
+    fn clamp(
         &mut self,
-        reduction: Reduction,
+        of: &Expr<'_>,
+        low: &Expr<'_>,
+        high: &Expr<'_>,
+        span: Span,
+    ) -> CheckResult<Value> {
+        let operands = [self.operand(of)?, self.operand(low)?];
+        let high = self.operand(high)?;
+        let raised = operate(&mut self.draft, Op::Call(Function::Max), operands, span)?;
+        operate(
+            &mut self.draft,
+            Op::Call(Function::Min),
+            [raised.at(of.span), high],
+            span,
+        )
+    }
+
+    /// `sum(of along axes)`
+    #[inline(never)]
+    pub(super) fn reduction_along(
+        &mut self,
         name: Name<'_>,
         of: &Expr<'_>,
+        axes: &[Name<'_>],
         span: Span,
-    ) -> CheckResult<Reduced> {
+    ) -> CheckResult<Value> {
+        let Callee::Builtin(builtin @ (Builtin::Sum | Builtin::Mean | Builtin::Min | Builtin::Max)) =
+            self.callee(name, Called::InExpression, 1, span)?
+        else {
+            return Diagnostic::error(name.span, format!("`{name}` stands for no reduction"))
+                .label("expected `sum`, `mean`, `min` or `max`")
+                .into();
+        };
+        let mut named = NamedAxes::default();
+        let mut set = None;
+        for &axis in axes {
+            let dimension = self.dimension_named(axis, "an axis or a point set")?;
+            named.add(&self.draft, dimension, axis.span)?;
+            match dimension {
+                Dimension::Time => {
+                    return Diagnostic::error(axis.span, "no reduction is along `t`")
+                        .label("a field holds only its present values")
+                        .help("add the steps up in a field: `total += u`")
+                        .into();
+                }
+                Dimension::Points(named) => set = common_set(&self.draft, set, Some(named), span)?,
+                Dimension::Axis(_) | Dimension::Data(_) => {}
+            }
+        }
+        self.reduce(
+            builtin,
+            name,
+            of,
+            Some(AxisSet::of(&named.dimensions())),
+            span,
+        )
+    }
+
+    #[inline(never)]
+    fn reduce(
+        &mut self,
+        builtin: Builtin,
+        name: Name<'_>,
+        of: &Expr<'_>,
+        along: Option<AxisSet>,
+        span: Span,
+    ) -> CheckResult<Value> {
         let operand = self.operand(of)?;
-        reduce(&mut self.draft, reduction, name.text, operand, span)
+        let reducer = Reducer {
+            name: name.text,
+            reduction: match builtin {
+                Builtin::Min => Reduction::Min,
+                Builtin::Max => Reduction::Max,
+                _ => Reduction::Sum,
+            },
+            is_mean: builtin == Builtin::Mean,
+            along,
+        };
+        reduce(&mut self.draft, reducer, operand, span)
     }
 
     /// `len` does not read a list of fields.
@@ -113,6 +178,9 @@ impl Evaluator<'_> {
     fn size(&mut self, of: &Expr<'_>, axis: &Expr<'_>) -> CheckResult<Value> {
         let operand = self.evaluate_shape(of)?;
         let axis = self.evaluate_subscript(axis)?;
+        if let Some(Dimension::Data(axis)) = as_dimension(&self.draft, axis.value) {
+            return Ok(Value::Number(axis.size.into()));
+        }
         let axis = expect_axis(&self.draft, axis)?;
         let indices = indices_along(&mut self.draft, operand, axis)?;
         Ok(Value::Number((indices.end - indices.start) as f64))
@@ -245,19 +313,12 @@ impl Evaluator<'_> {
                     Distribution::Uniform => Leaf::Random(seed),
                     Distribution::Normal => Leaf::Normal(seed),
                 };
-                // A table draws its numbers along whichever axes it has, so these demand none.
-                Ok(self
-                    .draft
-                    .terms
-                    .leaf(leaf, NodeSummary::of_noise(&[]), None))
+                Ok(self.draft.terms.leaf(leaf, NodeSummary::of_noise(), None))
             }
             EvalContext::Step | EvalContext::Record { .. } | EvalContext::Shape { .. } => {
-                let summary = NodeSummary::of_noise(&self.draft.grid.axes);
-                Ok(self.draft.terms.leaf(
-                    Leaf::Noise(distribution, seed, Default::default()),
-                    summary,
-                    None,
-                ))
+                // It gets its members with its target.
+                let leaf = Leaf::Noise(distribution, seed, Members::default());
+                Ok(self.draft.terms.leaf(leaf, NodeSummary::of_noise(), None))
             }
             EvalContext::Constant | EvalContext::Until => {
                 let message = format!("`{name}` may stand only in a start value or in the step");

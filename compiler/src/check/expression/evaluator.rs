@@ -16,7 +16,7 @@ use crate::check::operations::difference::Differences;
 use crate::check::operations::operator::{binary, operate, select};
 use crate::check::operations::parts::from_parts;
 use crate::check::values::expect::{expect_constant, expect_type, expect_whole};
-use crate::check::values::{SpannedValue, Type, Value};
+use crate::check::values::{Deferred, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Function, Node, Op};
 
@@ -87,6 +87,9 @@ impl<'a> Evaluator<'a> {
                 with_stack(|| self.named_call(*name, arguments, expr.span))
             }
             ExprKind::Series(name, each) => with_stack(|| self.series(*name, each, expr.span)),
+            ExprKind::Reduction(name, operand, axes) => {
+                with_stack(|| self.reduction_along(*name, operand, axes, expr.span))
+            }
             ExprKind::List(items) => with_stack(|| self.list(items, expr.span)),
             ExprKind::Comprehension(each) => with_stack(|| self.comprehension(each, expr.span)),
             ExprKind::Index(base, brackets) => with_stack(|| self.subscripted(base, brackets)),
@@ -194,24 +197,48 @@ impl<'a> Evaluator<'a> {
         otherwise: &Expr<'_>,
         span: Span,
     ) -> CheckResult<Value> {
+        let outer = self.draft.branches.len();
+        let evaluated = self.branches(arms, otherwise);
+        self.draft.branches.truncate(outer);
+        let (undecided, mut result) = evaluated?;
+        for [condition, branch] in undecided.into_iter().rev() {
+            result.value = select(&mut self.draft, [condition, branch, result], span)?;
+        }
+        Ok(result.value)
+    }
+
+    /// Each condition that is not constant with its branch, and the value if none holds.
+    fn branches(
+        &mut self,
+        arms: &[(Expr<'_>, Expr<'_>)],
+        otherwise: &Expr<'_>,
+    ) -> CheckResult<(Vec<[SpannedValue; 2]>, SpannedValue)> {
         let mut undecided = Vec::new();
-        let mut last = otherwise;
         for (condition, branch) in arms {
             let condition = self.operand(condition)?;
             match condition.value {
                 Value::Truth(false) => {}
-                Value::Truth(true) => {
-                    last = branch;
-                    break;
+                Value::Truth(true) => return Ok((undecided, self.operand(branch)?)),
+                _ => {
+                    let outer = self.draft.branches.len();
+                    self.note_branch(condition.value, true);
+                    undecided.push([condition, self.operand(branch)?]);
+                    self.draft.branches.truncate(outer);
+                    self.note_branch(condition.value, false);
                 }
-                _ => undecided.push((condition, self.operand(branch)?)),
             }
         }
-        let mut result = self.operand(last)?;
-        for (condition, branch) in undecided.into_iter().rev() {
-            result.value = select(&mut self.draft, [condition, branch, result], span)?;
+        Ok((undecided, self.operand(otherwise)?))
+    }
+
+    fn note_branch(&mut self, condition: Value, is_true: bool) {
+        if let Value::Varying(term) = condition
+            && let summary = self.draft.terms.summary(term.id)
+            && summary.is_condition
+            && summary.is_uniform()
+        {
+            self.draft.branches.push((term.id, is_true));
         }
-        Ok(result.value)
     }
 
     /// `let a = e let b = e in body`
@@ -320,7 +347,11 @@ fn name_nodes(draft: &mut ProgramDraft, value: Value, name: Name<'_>, named_by: 
         let Value::Varying(term) = part else {
             continue;
         };
-        let is_computed = !matches!(draft.terms.node(term.id), Node::Leaf(_));
+        let is_computed = !matches!(draft.terms.node(term.id), Node::Leaf(_))
+            || matches!(
+                draft.terms.as_deferred(term.id),
+                Some(Deferred::Indexed { .. })
+            );
         let has_let = || {
             draft
                 .step

@@ -9,10 +9,10 @@ use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::names::Binding;
 use crate::check::operations::parts::from_parts;
 use crate::check::operations::read::{read, unknown_number};
-use crate::check::operations::subscript::expect_axis;
-use crate::check::values::{NodeSummary, Value};
+use crate::check::operations::subscript::{as_dimension, expect_axis, expect_index_axis};
+use crate::check::values::{IndexAxis, NodeSummary, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::Leaf;
+use crate::program::{Dimension, Leaf};
 use crate::region::Axis;
 
 impl Evaluator<'_> {
@@ -41,6 +41,15 @@ impl Evaluator<'_> {
             Binding::Axis(axis) => {
                 let summary = NodeSummary::of_coordinate(axis);
                 Ok(draft.terms.leaf(Leaf::Coordinate(axis), summary, None))
+            }
+            Binding::DataAxis(number) => {
+                let axis = draft.data_axes.get(number).ok_or(CheckFailure::REPORTED)?;
+                let summary = NodeSummary::of_data_coordinate(axis);
+                Ok(draft.terms.leaf(Leaf::DataCoordinate(axis), summary, None))
+            }
+            Binding::DataSize(number) => {
+                let axis = draft.data_axes.get(number).ok_or(CheckFailure::REPORTED)?;
+                Ok(Value::Number(axis.size.into()))
             }
             Binding::Time => {
                 let summary = NodeSummary {
@@ -103,6 +112,28 @@ impl Evaluator<'_> {
     pub fn axis_named(&mut self, name: Name<'_>) -> CheckResult<Axis> {
         let value = self.evaluate_name(name)?;
         expect_axis(&self.draft, value.at(name.span))
+    }
+
+    /// The same for an axis of the grid or a data axis.
+    pub fn index_axis_named(&mut self, name: Name<'_>) -> CheckResult<IndexAxis> {
+        let value = self.evaluate_name(name)?;
+        expect_index_axis(&self.draft, value.at(name.span))
+    }
+
+    /// The same for any axis that a field may have. `wanted` says which would do.
+    pub fn dimension_named(&mut self, name: Name<'_>, wanted: &str) -> CheckResult<Dimension> {
+        if let Binding::Local(..)
+        | Binding::Axis(_)
+        | Binding::DataAxis(_)
+        | Binding::Time
+        | Binding::Points(_) = self.names.binding(name)
+        {
+            let value = self.evaluate_name(name)?;
+            if let Some(dimension) = as_dimension(&self.draft, value) {
+                return Ok(dimension);
+            }
+        }
+        self.names.unexpected(name, wanted)
     }
 }
 

@@ -1,4 +1,5 @@
-//! What stands in square brackets: an index into a list, offsets, scales, fixed coordinates, ranges or a point set.
+//! What stands in square brackets: an index into a list, offsets, scales, fixed or computed indices, ranges or a
+//! point set.
 
 use std::ops::Range;
 
@@ -6,20 +7,30 @@ use stencilc_grammar::ast::{self, Brackets, Expr, ExprKind, Subscript, Unary};
 
 use super::evaluator::Evaluator;
 use crate::check::draft::{Assignable, EvalContext};
-use crate::check::errors::CheckResult;
+use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::operations::apply::itemwise;
+use crate::check::operations::index::{at_indices, is_table_of_numbers, look_up_item};
 use crate::check::operations::parts::{first_real_item, partwise};
 use crate::check::operations::read::read;
 use crate::check::operations::sample::sample;
 use crate::check::operations::shift::shift;
 use crate::check::operations::size::restrict;
 use crate::check::operations::subscript::{
-    CoordinateLimit, NamedAxes, axis_offset, list_position, names_an_axis,
+    CoordinateLimit, NamedAxes, SubscriptMeaning, expect_no_counter, expect_one_index, is_shift,
+    list_position, meaning_of, names_an_axis,
 };
-use crate::check::values::expect::expect_type;
-use crate::check::values::{NodeSummary, Restriction, SpannedValue, Type, Value};
+use crate::check::values::expect::{expect_constant, expect_type, expect_whole};
+use crate::check::values::{IndexAxis, NodeSummary, Restriction, SpannedValue, Type, Value};
 use crate::diagnostic::Diagnostic;
 use crate::program::{Leaf, Offset, Offsets, PointSetId};
+
+/// What the subscripts in one pair of brackets come to.
+struct Subscripts {
+    offsets: Offsets,
+    /// The computed ones, and the fixed ones of data axes.
+    indices: Vec<(IndexAxis, SpannedValue)>,
+    ranges: Restriction,
+}
 
 impl Evaluator<'_> {
     /// `base[...][...]`
@@ -55,59 +66,133 @@ impl Evaluator<'_> {
                 sample(draft, item.at(span), set)
             });
         }
-        let mut offsets = Offsets::NONE;
-        let mut restriction = Restriction::NONE;
+        let mut found = Subscripts {
+            offsets: Offsets::NONE,
+            indices: Vec::new(),
+            ranges: Restriction::NONE,
+        };
         let mut named = NamedAxes::default();
         for (number, subscript) in brackets.subscripts.iter().enumerate() {
             let axis = match subscript {
                 Subscript::Plain(expr) => {
                     let subscript = self.evaluate_subscript(expr)?;
                     if number == 0
-                        && let Some(length) = self.draft.lists.length(base.value)
-                        && self.is_list_index(base.value, subscript, expr)?
+                        && let Some(item) = self.picked_item(base, subscript, expr, brackets)?
                     {
-                        let position =
-                            list_position(&self.draft.terms, subscript, brackets, length)?;
-                        return Ok(self.draft.lists.item(
-                            &mut self.draft.terms,
-                            base.value,
-                            position,
-                        ));
+                        return Ok(item);
                     }
                     let item = first_real_item(&mut self.draft, base.value, span)?;
-                    let Some((axis, offset)) = axis_offset(&mut self.draft, item, subscript)?
-                    else {
-                        continue;
-                    };
-                    offsets.0[axis] = offset;
-                    axis
+                    match meaning_of(&mut self.draft, item, subscript)? {
+                        SubscriptMeaning::Stays(dimension) => match IndexAxis::of(dimension) {
+                            Some(axis) => axis,
+                            None => continue,
+                        },
+                        SubscriptMeaning::Shifts(axis, offset) => {
+                            found.offsets.0[axis] = offset;
+                            IndexAxis::Grid(axis)
+                        }
+                        SubscriptMeaning::Computes(axis) => {
+                            found.indices.push((axis, subscript));
+                            axis
+                        }
+                    }
                 }
-                Subscript::Fixed(axis, coordinate) => {
-                    let axis = self.axis_named(*axis)?;
-                    let limit = CoordinateLimit::of_value(&mut self.draft, base, axis)?;
-                    offsets.0[axis] = Offset::At(self.fixed_coordinate(coordinate, limit)?);
+                Subscript::Fixed(axis, index) => {
+                    let axis = self.index_axis_named(*axis)?;
+                    self.add_index(base, axis, index, &mut found)?;
                     axis
                 }
                 Subscript::Range(axis, range) => {
-                    let axis = self.axis_named(*axis)?;
+                    let axis = self.index_axis_named(*axis)?;
                     let limit = CoordinateLimit::of_value(&mut self.draft, base, axis)?;
-                    restriction.ranges[axis] = Some(self.coordinate_range(range, limit)?);
+                    found
+                        .ranges
+                        .set_range(axis, self.coordinate_range(range, limit)?);
                     axis
                 }
                 Subscript::Points(_) => unreachable!("a point set stands alone"),
             };
-            named.add(&self.draft.grid, axis, subscript.span())?;
+            named.add(&self.draft, axis, subscript.span())?;
         }
         partwise(&mut self.draft, base.value, span, &mut |draft, item| {
             if let Value::Callee(_) = item {
                 return expect_type(&draft.terms, Type::Number, item.at(span));
             }
-            let shifted = shift(draft, item, offsets, span)?;
-            if restriction == Restriction::NONE {
-                return Ok(shifted);
+            let shifted = shift(draft, item, found.offsets, span)?;
+            let indexed = at_indices(draft, shifted, &found.indices, span)?;
+            if found.ranges == Restriction::NONE {
+                return Ok(indexed);
             }
-            restrict(draft, shifted, &restriction, span)
+            restrict(draft, indexed, &found.ranges, span)
         })
+    }
+
+    /// `base[axis = expr]`
+    fn add_index(
+        &mut self,
+        base: SpannedValue,
+        axis: IndexAxis,
+        expr: &Expr<'_>,
+        found: &mut Subscripts,
+    ) -> CheckResult<()> {
+        let index = self.operand_of_type(Type::Number, expr)?;
+        if let Value::Varying(term) = index.value {
+            if self
+                .draft
+                .terms
+                .summary(term.id)
+                .is_constant_in_each_iteration()
+            {
+                return depends_on_the_iteration(expr.span);
+            }
+            found.indices.push((axis, index));
+            return Ok(());
+        }
+        let limit = CoordinateLimit::of_value(&mut self.draft, base, axis)?;
+        let fixed = self.fixed_coordinate(index, limit)?;
+        match axis {
+            IndexAxis::Grid(axis) => found.offsets.0[axis] = Offset::At(fixed),
+            IndexAxis::Data(_) => found
+                .indices
+                .push((axis, Value::Number(fixed as f64).at(expr.span))),
+        }
+        Ok(())
+    }
+
+    /// The item that the first subscript in `brackets` picks. `None` if `base` is no list, or all its items are read.
+    fn picked_item(
+        &mut self,
+        base: SpannedValue,
+        subscript: SpannedValue,
+        written: &Expr<'_>,
+        brackets: &Brackets<'_>,
+    ) -> CheckResult<Option<Value>> {
+        let Some(length) = self.draft.lists.length(base.value) else {
+            return Ok(None);
+        };
+        let draft = &mut self.draft;
+        if subscript.value.as_term().is_some() && is_table_of_numbers(draft, base.value) {
+            expect_no_counter(&draft.terms, subscript)?;
+            if matches!(written.kind, ExprKind::Name(_)) || !is_shift(draft, subscript)? {
+                expect_one_index(brackets)?;
+                return look_up_item(draft, base, subscript).map(Some);
+            }
+            let warning = Diagnostic::warning(written.span, "this shifts each item of the list, which does nothing")
+                .label("this looks nothing up")
+                .help("for a lookup, keep the numbers in a field: `axis k = len(c)  field w[k] = c[k]`, then `w[k = ...]`");
+            draft.log.warn(written.span, warning);
+            return Ok(None);
+        }
+        if !self.is_list_index(base.value, subscript, written)? {
+            return Ok(None);
+        }
+        let draft = &mut self.draft;
+        let position = list_position(&draft.terms, subscript, brackets, length)?;
+        Ok(Some(draft.lists.item(
+            &mut draft.terms,
+            base.value,
+            position,
+        )))
     }
 
     /// Whether the first subscript of a list picks an item. Otherwise it says where all the items are read.
@@ -198,12 +283,17 @@ impl Evaluator<'_> {
     }
 
     pub fn fixed_coordinate(
-        &mut self,
-        expr: &Expr<'_>,
+        &self,
+        index: SpannedValue,
         limit: CoordinateLimit<'_>,
     ) -> CheckResult<i64> {
-        let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
-        limit.expect_inside(&self.draft.grid, coordinate, expr.span)?;
+        let what = "a fixed coordinate";
+        let coordinate = expect_whole(
+            expect_constant(&self.draft.terms, index, what)?,
+            index.span,
+            what,
+        )?;
+        limit.expect_inside(&self.draft, coordinate, index.span)?;
         Ok(coordinate)
     }
 
@@ -213,20 +303,20 @@ impl Evaluator<'_> {
         limit: CoordinateLimit<'_>,
     ) -> CheckResult<Range<i64>> {
         let coordinates = self.evaluate_range(range)?;
-        let grid = &self.draft.grid;
+        let draft = &self.draft;
         // `4..nx-4` may be empty on a small grid, but `1..-1` is meant to count from the end.
         let written_end = coordinates.end - i64::from(range.inclusive);
         if written_end < 0 && matches!(range.end.kind, ExprKind::Unary(Unary::Negate, _)) {
-            limit.expect_inside(grid, written_end, range.end.span)?;
+            limit.expect_inside(draft, written_end, range.end.span)?;
         }
         if !coordinates.is_empty() {
-            limit.expect_inside(grid, coordinates.start, range.start.span)?;
-            limit.expect_inside(grid, coordinates.end - 1, range.end.span)?;
+            limit.expect_inside(draft, coordinates.start, range.start.span)?;
+            limit.expect_inside(draft, coordinates.end - 1, range.end.span)?;
         }
         Ok(coordinates)
     }
 
-    /// Evaluates arithmetic that is read off the graph and never run.
+    /// Evaluates arithmetic that is usually read off the graph and never run.
     pub(super) fn evaluate_subscript(&mut self, expr: &Expr<'_>) -> CheckResult<SpannedValue> {
         let outer = self.draft.budget.is_in_subscript();
         self.draft.budget.set_in_subscript(true);

@@ -1,34 +1,34 @@
 //! Makes a [`Program`] of a draft that has no errors: drops what nothing uses, and numbers the rest.
 
-mod bounds;
+mod kinds;
 mod levels;
 mod periods;
 mod renumbering;
 mod start_values;
+mod statements;
 mod untaken;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 
-use self::periods::Periods;
-use self::renumbering::Renumbering;
+use self::kinds::{fix_flat_axes, make_assignable};
 use self::start_values::keep_start_values;
+use self::statements::{DraftNumbers, add_step};
 pub use self::untaken::warn_of_untaken_branches;
-use super::draft::ProgramDraft;
-use crate::program::{Field, Graph, Leaf, Node, NodeId, Operation, Program, Statement, Version};
+use super::draft::{ListTables, ProgramDraft};
+use crate::program::{Declared, Dimension, FieldId, Formula, Graph, Origins, Program, Version};
 
 pub fn into_program(draft: ProgramDraft) -> Program {
     // The old tables go before the new ones grow, which lowers the peak of memory.
     let nodes = draft.terms.into_nodes();
-    let fields = draft.fields.finish();
+    let mut fields = draft.fields.finish();
     let step = draft.step.finish();
     let mut program = Program {
-        data_axis_names: Vec::new(),
-        index_checks: Default::default(),
-        wide_statements: Default::default(),
         precision: draft.precision,
         grid: draft.grid,
+        data_axis_names: draft.data_axes.into_names(),
         ratios: Arc::default(),
         steps: draft.steps,
         fields: fields.state,
@@ -41,142 +41,74 @@ pub fn into_program(draft: ProgramDraft) -> Program {
         graph: Graph::default(),
         timeline: Graph::default(),
         statements: Vec::new(),
-        origins: step.origins,
-        records: step.records,
+        index_checks: BTreeMap::new(),
+        wide_statements: BTreeSet::new(),
+        origins: Origins::default(),
+        records: Vec::new(),
         until: draft.until,
         flush_denormals: false,
         runs_backwards: false,
     };
-    add_step(&mut program, &nodes, step.statements, &fields.locals);
+    // What follows adds to the state, which moves the numbers of all locals and versions.
+    let numbers = DraftNumbers {
+        fields: program.fields.len(),
+        scalars: program.scalars.len(),
+    };
+    add_list_tables(&mut program, draft.list_tables);
+    keep_start_values(&mut program, &step.statements, numbers.fields);
+
+    for statement in step.statements.iter().flatten() {
+        if let Some(target) = statement
+            .operation()
+            .and_then(|operation| operation.target())
+        {
+            let field = match target.index().checked_sub(numbers.fields) {
+                Some(local) => &mut fields.locals[local],
+                None => &mut program.fields[target],
+            };
+            make_assignable(field, &program.grid);
+        }
+    }
+    let flat_axes: Vec<_> = program.fields.iter().map(|field| field.flat_axes).collect();
+    for formula in start_formulas(&mut program) {
+        fix_flat_axes(formula, &flat_axes);
+    }
+
+    add_step(
+        &mut program,
+        &nodes,
+        step,
+        &draft.checks,
+        &fields.locals,
+        numbers,
+    );
     program.ratios = Arc::new(levels::ratios_of(&program));
     program
 }
 
-/// Adds the `nodes`, the `emitted` statements and the `locals` of the draft that are needed.
-fn add_step(
-    program: &mut Program,
-    nodes: &[Node],
-    emitted: Vec<Option<Statement>>,
-    locals: &[Field],
-) {
-    // Keeping start values adds to the state, which moves the numbers of all locals and versions.
-    let draft_fields = program.fields.len();
-    let draft_scalars = program.scalars.len();
-    keep_start_values(program, &emitted);
-    let periods = Periods::of(nodes, &emitted, &program.records, draft_fields);
-    let leaves = LeafRenumbering::new(&periods, draft_fields, program.fields.len());
-    let mut field_ids = Renumbering::new(draft_fields, program.fields.len());
-    let mut scalar_ids = Renumbering::new(draft_scalars, program.scalars.len());
+fn start_formulas(program: &mut Program) -> impl Iterator<Item = &mut Formula> {
+    let of_fields = program.fields.iter_mut().map(|field| &mut field.start);
+    of_fields.chain(program.scalars.iter_mut().map(|scalar| &mut scalar.start))
+}
 
-    let node_ids = add_nodes(program, nodes, &periods, &leaves);
-    for record in &mut program.records {
-        record.value.map_leaves(|leaf| leaves.renumber(leaf));
+/// They follow the fields of the draft's state, each over a data axis of its own, and are the first to get their values.
+fn add_list_tables(program: &mut Program, tables: ListTables) {
+    let first = program.fields.len();
+    for formula in start_formulas(program) {
+        formula.redirect_reads(|version| {
+            ListTables::position_of(version)
+                .map_or(version, |position| Version::new(first + position))
+        });
     }
-    let lines = std::mem::take(&mut program.origins.lines);
-    for (number, statement) in emitted.into_iter().enumerate() {
-        let (Some(mut statement), Some(period)) = (statement, periods.of_statement(number)) else {
-            continue;
-        };
-        match &mut statement {
-            Statement::OnGrid(operation) => {
-                *operation.value_mut() = node_ids[operation.value().index()];
-                match operation {
-                    Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
-                    Operation::Assign { field, .. } | Operation::Inject { field, .. } => {
-                        *field = field_ids.renumber(*field)
-                    }
-                    Operation::Reduce { every, .. } | Operation::Sample { every, .. } => {
-                        *every = period
-                    }
-                }
-            }
-            Statement::Observe { field } => *field = field_ids.renumber(*field),
-            Statement::Get { scalar } => *scalar = scalar_ids.renumber(*scalar),
-            Statement::Set { scalar, value } => {
-                *scalar = scalar_ids.renumber(*scalar);
-                value.map_leaves(|leaf| leaves.renumber(leaf));
-            }
-            Statement::If { condition } | Statement::Leave { condition, .. } => {
-                condition.map_leaves(|leaf| leaves.renumber(leaf))
-            }
-            Statement::Else
-            | Statement::Loop { .. }
-            | Statement::Along { .. }
-            | Statement::End
-            | Statement::Tape(_) => {}
+    for mut table in tables.into_fields() {
+        if let [Dimension::Data(axis)] = &mut table.dimensions[..] {
+            axis.number = program.data_axis_names.len() as u32;
         }
-        program.statements.push(statement);
-        program.origins.lines.push(lines[number]);
-    }
-    for &field in field_ids.renumbered() {
         program
-            .locals
-            .push(locals[field.index() - draft_fields].clone());
+            .data_axis_names
+            .push(format!("{}.items", table.name));
+        program.fields.push(table);
     }
-    program.local_scalars = scalar_ids.renumbered().len();
-}
-
-/// Copies the nodes that are needed, with their names. Gives the new id of each of those, by its old one.
-fn add_nodes(
-    program: &mut Program,
-    nodes: &[Node],
-    periods: &Periods,
-    leaves: &LeafRenumbering,
-) -> Vec<NodeId> {
-    let mut new_ids = vec![NodeId::default(); nodes.len()];
-    for (index, &node) in nodes.iter().enumerate() {
-        if periods.is_node_needed(index) {
-            new_ids[index] = program.graph.add(match node {
-                Node::Leaf(leaf) => Node::Leaf(leaves.renumber(leaf)),
-                node => node.map_operands(|operand| new_ids[operand.index()]),
-            });
-        }
-    }
-    let new_id = |id: NodeId| {
-        periods
-            .is_node_needed(id.index())
-            .then_some(new_ids[id.index()])
-    };
-    program.origins.move_nodes(new_id);
-    new_ids
-}
-
-/// Mends the leaves that name a statement: its result, or the version that it makes.
-struct LeafRenumbering {
-    /// For each statement of the draft, how many before it are kept. That is its new number.
-    statements: Vec<usize>,
-    /// The version that statement 0 makes, in the draft and in the program.
-    old_first_version: usize,
-    new_first_version: usize,
-}
-
-impl LeafRenumbering {
-    fn new(
-        periods: &Periods,
-        old_first_version: usize,
-        new_first_version: usize,
-    ) -> LeafRenumbering {
-        let mut statements = Vec::with_capacity(periods.statement_count());
-        let mut kept = 0;
-        for number in 0..periods.statement_count() {
-            statements.push(kept);
-            kept += usize::from(periods.of_statement(number).is_some());
-        }
-        LeafRenumbering {
-            statements,
-            old_first_version,
-            new_first_version,
-        }
-    }
-
-    fn renumber(&self, leaf: Leaf) -> Leaf {
-        match leaf {
-            Leaf::Result(statement) => Leaf::Result(self.statements[statement as usize] as u32),
-            Leaf::Read(version) if version.index() >= self.old_first_version => {
-                let statement = self.statements[version.index() - self.old_first_version];
-                Leaf::Read(Version::new(self.new_first_version + statement))
-            }
-            leaf => leaf,
-        }
-    }
+    let added = FieldId::first(program.fields.len()).skip(first);
+    program.start_order.splice(..0, added.map(Declared::Field));
 }

@@ -6,70 +6,110 @@
 
 use cranelift_entity::EntityRef;
 use num_integer::gcd;
+use rustc_hash::FxHashMap;
 
-use crate::check::draft::StatementNumber;
-use crate::program::{Leaf, Node, NodeId, Record, Statement};
+use crate::check::draft::{CheckUser, FinishedStep, IndexChecks, StatementNumber};
+use crate::program::{Leaf, Node, NodeId, Operation, Statement};
 
 pub struct Periods {
     nodes: Vec<u64>,
     statements: Vec<u64>,
 }
 
+/// What may be needed.
+#[derive(Clone, Copy)]
+enum Need {
+    Node(NodeId),
+    Statement(StatementNumber),
+}
+
 impl Periods {
     /// `first_version` is the one that statement 0 makes.
     pub fn of(
         nodes: &[Node],
-        emitted: &[Option<Statement>],
-        records: &[Record],
+        step: &FinishedStep,
+        checks: &IndexChecks,
         first_version: usize,
     ) -> Periods {
-        let mut search = PeriodSearch {
-            periods: Periods {
-                nodes: vec![0; nodes.len()],
-                statements: vec![0; emitted.len()],
-            },
-            emitted,
-            first_version,
-        };
-        for (number, statement) in emitted.iter().enumerate() {
-            let Some(statement) = statement else { continue };
-            if only_gives_a_value(statement) {
-                continue;
+        let maker_of = |leaf| match leaf {
+            Leaf::Result(statement) | Leaf::Collected(statement) => {
+                Some(Need::Statement(statement as usize))
             }
-            search.need_statement(number, 1);
-            if let Some(formula) = statement.formula() {
-                for leaf in formula.leaves() {
-                    search.need_leaf(leaf, 1);
+            Leaf::Read(version) => {
+                let maker = version.index().checked_sub(first_version)?;
+                (maker < step.statements.len()).then_some(Need::Statement(maker))
+            }
+            _ => None,
+        };
+
+        let mut pending: Vec<(Need, u64)> = Vec::new();
+        for (number, statement) in step.statements.iter().enumerate() {
+            if let Some(statement) = statement
+                && !only_gives_a_value(statement)
+                && !step.temporaries.contains(&number)
+            {
+                pending.push((Need::Statement(number), 1));
+                let leaves = statement
+                    .formula()
+                    .into_iter()
+                    .flat_map(|formula| formula.leaves());
+                pending.extend(leaves.filter_map(maker_of).map(|need| (need, 1)));
+            }
+        }
+        for record in &step.records {
+            let needs = record.value.leaves().filter_map(maker_of);
+            pending.extend(needs.map(|need| (need, record.every)));
+        }
+        let mut checks_of: FxHashMap<StatementNumber, Vec<StatementNumber>> = FxHashMap::default();
+        for &(user, check) in &checks.uses {
+            match user {
+                CheckUser::Statement(statement) => {
+                    checks_of.entry(statement).or_default().push(check)
+                }
+                CheckUser::Period(period) => pending.push((Need::Statement(check), period)),
+            }
+        }
+
+        let mut periods = Periods {
+            nodes: vec![0; nodes.len()],
+            statements: vec![0; step.statements.len()],
+        };
+        while let Some((need, period)) = pending.pop() {
+            match need {
+                Need::Node(id) => {
+                    let Some(period) = shorten(&mut periods.nodes[id.index()], period) else {
+                        continue;
+                    };
+                    let node = &nodes[id.index()];
+                    pending.extend(node.as_leaf().and_then(maker_of).map(|need| (need, period)));
+                    pending.extend(
+                        node.operands()
+                            .iter()
+                            .map(|&operand| (Need::Node(operand), period)),
+                    );
+                }
+                Need::Statement(number) => {
+                    let Some(statement) = &step.statements[number] else {
+                        continue;
+                    };
+                    let operation = statement.operation();
+                    let can_skip_steps = !matches!(operation, Some(Operation::Assign { .. }));
+                    let period = if can_skip_steps { period } else { 1 };
+                    let Some(period) = shorten(&mut periods.statements[number], period) else {
+                        continue;
+                    };
+                    pending
+                        .extend(operation.map(|operation| (Need::Node(operation.value()), period)));
+                    let its_checks = checks_of.get(&number).into_iter().flatten();
+                    pending.extend(its_checks.map(|&check| (Need::Statement(check), period)));
                 }
             }
         }
-        for record in records {
-            for leaf in record.value.leaves() {
-                search.need_leaf(leaf, record.every);
-            }
-        }
-        // One loop backwards is enough, because the node that a statement computes is older than the leaf of its result.
-        for (index, node) in nodes.iter().enumerate().rev() {
-            let period = search.periods.nodes[index];
-            if period == 0 {
-                continue;
-            }
-            if let Node::Leaf(leaf) = node {
-                search.need_leaf(*leaf, period);
-            }
-            for &operand in node.operands() {
-                search.need_node(operand, period);
-            }
-        }
-        search.periods
+        periods
     }
 
     pub fn is_node_needed(&self, index: usize) -> bool {
         self.nodes[index] > 0
-    }
-
-    pub fn statement_count(&self) -> usize {
-        self.statements.len()
     }
 
     /// `None` if it is never needed.
@@ -81,36 +121,10 @@ impl Periods {
     }
 }
 
-struct PeriodSearch<'s> {
-    /// Of the users found so far.
-    periods: Periods,
-    emitted: &'s [Option<Statement>],
-    first_version: usize,
-}
-
-impl PeriodSearch<'_> {
-    fn need_leaf(&mut self, leaf: Leaf, period: u64) {
-        match leaf {
-            Leaf::Result(statement) => self.need_statement(statement as usize, period),
-            Leaf::Read(version) if version.index() >= self.first_version => {
-                self.need_statement(version.index() - self.first_version, period);
-            }
-            _ => {}
-        }
-    }
-
-    fn need_statement(&mut self, number: StatementNumber, period: u64) {
-        let known = &mut self.periods.statements[number];
-        *known = gcd(*known, period);
-        if let Some(Statement::OnGrid(operation)) = &self.emitted[number] {
-            self.need_node(operation.value(), period);
-        }
-    }
-
-    fn need_node(&mut self, id: NodeId, period: u64) {
-        let known = &mut self.periods.nodes[id.index()];
-        *known = gcd(*known, period);
-    }
+/// Makes `known` serve a user with this period too. Gives it if it has changed, which it does fewer than 64 times.
+fn shorten(known: &mut u64, period: u64) -> Option<u64> {
+    let before = std::mem::replace(known, gcd(*known, period));
+    (*known != before).then_some(*known)
 }
 
 fn only_gives_a_value(statement: &Statement) -> bool {

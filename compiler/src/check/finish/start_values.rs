@@ -10,12 +10,17 @@ use crate::program::{
     Statement, Version,
 };
 
-pub fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
+/// The fields of `emitted` from `first_local` on are locals.
+pub fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>], first_local: usize) {
     let mut assigned_fields = FxHashSet::<FieldId>::default();
     let mut assigned_scalars = FxHashSet::<ScalarId>::default();
     for statement in emitted.iter().flatten() {
         match statement {
-            Statement::OnGrid(operation) => assigned_fields.extend(operation.target()),
+            Statement::OnGrid(operation) => assigned_fields.extend(
+                operation
+                    .target()
+                    .filter(|field| field.index() < first_local),
+            ),
             Statement::Set { scalar, .. } => {
                 assigned_scalars.insert(*scalar);
             }
@@ -60,6 +65,7 @@ fn add_field_copy(program: &mut Program, field: FieldId) {
         name: format!("{}.start", original.name),
         is_table: true,
         start: formula_of_leaf(Leaf::Read(Version::at_start(field))),
+        start_checks: Vec::new(),
         start_region: None,
         ..original
     });

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::bounds::decide;
 use crate::check::draft::{ProgramDraft, StatementNumber};
+use crate::check::operations::bounds::bounds_of;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Grid, Node, NodeId, Op, Operation, Statement};
+use crate::program::{Grid, Layers, Node, NodeId, Op, Operation, Statement};
 use crate::region::{Axis, Region, by_axis};
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub fn warn_of_untaken_branches(draft: &mut ProgramDraft) {
             continue;
         };
         let condition = graph[choice.select].operands()[0];
-        let truth = decide(graph, condition, used.region);
+        let truth = decide(draft, condition, used.region);
         let copies = by_span.entry(choice.condition).or_insert(Copies {
             truth,
             first_condition: condition,
@@ -54,6 +54,11 @@ pub fn warn_of_untaken_branches(draft: &mut ProgramDraft) {
             draft.log.warn(span, warning);
         }
     }
+}
+
+/// What `condition` is all over `region`, if that is known.
+fn decide(draft: &ProgramDraft, condition: NodeId, region: Region) -> Option<bool> {
+    bounds_of(draft, condition, region, Layers::default(), None).truth()
 }
 
 /// `None` for a node that no statement computes.
@@ -109,7 +114,7 @@ fn untaken_warning(draft: &ProgramDraft, span: Span, copies: &Copies) -> Option<
         let mut slice = whole;
         slice.lo[axis] = range.start;
         slice.hi[axis] = range.end;
-        !slice.is_empty() && decide(graph, copies.first_condition, slice) != Some(truth)
+        !slice.is_empty() && decide(draft, copies.first_condition, slice) != Some(truth)
     };
     let warning = |axis: Axis, help: String| {
         let branch = if truth { "else" } else { "then" };

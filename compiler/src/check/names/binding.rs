@@ -4,7 +4,7 @@ use super::builtin::Builtin;
 use crate::program::PointSetId;
 use crate::region::Axis;
 
-/// Point sets, functions and records are numbered in the order of their declarations.
+/// Data axes, point sets, functions and records are numbered in the order of their declarations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binding {
     /// Its error has been reported.
@@ -17,6 +17,8 @@ pub enum Binding {
     Axis(Axis),
     /// `nx` and its like.
     Size(Axis),
+    DataAxis(u32),
+    DataSize(u32),
     Time,
     Pi,
     /// Fields and scalars of the state share their numbers.
@@ -72,7 +74,8 @@ impl Binding {
             Binding::Const(_) => "a const",
             Binding::Let(_) | Binding::Local(_, Role::Let) => "a `let`",
             Binding::Axis(_) => "an axis",
-            Binding::Size(_) => "the size of an axis",
+            Binding::DataAxis(_) => "a data axis",
+            Binding::Size(_) | Binding::DataSize(_) => "the size of an axis",
             Binding::Time => "the number of the step",
             Binding::Pi => "a built-in constant",
             Binding::Field(_) | Binding::Local(_, Role::Field) => "a field",

@@ -11,6 +11,7 @@ pub enum Builtin {
     Complex(ComplexFunction),
     Min,
     Max,
+    Clamp,
     Sum,
     Mean,
     Len,
@@ -58,6 +59,7 @@ impl Builtin {
         ("arg", Builtin::Complex(ComplexFunction::Argument)),
         ("min", Builtin::Min),
         ("max", Builtin::Max),
+        ("clamp", Builtin::Clamp),
         ("sum", Builtin::Sum),
         ("mean", Builtin::Mean),
         ("len", Builtin::Len),
@@ -82,6 +84,7 @@ impl Builtin {
             | Builtin::Random(_) => 1..=1,
             Builtin::Min | Builtin::Max => 1..=2,
             Builtin::Size | Builtin::Laplace => 2..=2,
+            Builtin::Clamp => 3..=3,
             Builtin::Crop | Builtin::Diff => 4..=4,
         }
     }
@@ -89,16 +92,18 @@ impl Builtin {
     /// The help for a call with the wrong number of arguments.
     pub fn usage(self) -> Option<&'static str> {
         match self {
-            Builtin::Plain(_) | Builtin::Complex(_) | Builtin::Mean | Builtin::Len => None,
+            Builtin::Plain(_) | Builtin::Complex(_) | Builtin::Len => None,
+            Builtin::Clamp => Some("write `clamp(e, low, high)`"),
+            Builtin::Mean => Some("write `mean(e)`, or `mean(e along x)` for one axis alone"),
             Builtin::Min => Some(
                 "for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`",
             ),
             Builtin::Max => Some(
                 "for three values, nest it: `max(a, max(b, c))`; for more, `max(e for i in a..b)`",
             ),
-            Builtin::Sum => {
-                Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`")
-            }
+            Builtin::Sum => Some(
+                "write `sum(e)` for a sum over the grid, `sum(e along x)` or `sum(e for i in a..b)`",
+            ),
             Builtin::Size => Some("write `size(e, axis)`, as in `size(u, x)`"),
             Builtin::Zeros => Some(
                 "`zeros(e)` has the size of `e`; a field states its own as in `field c[y = 4, x = 5]`",

@@ -49,6 +49,8 @@ pub struct Names<'a> {
     pub(super) functions: Vec<&'a Function<'a>>,
     /// By the numbers in `Binding::Points`.
     pub(super) point_sets: Vec<Name<'a>>,
+    /// By the numbers in `Binding::DataAxis`.
+    pub(super) data_axes: Vec<Name<'a>>,
     /// Of the consts and the lets at the top level of the step.
     pub(super) value_count: usize,
 }
@@ -78,6 +80,10 @@ impl<'a> Names<'a> {
 
     pub fn point_sets(&self) -> &[Name<'a>] {
         &self.point_sets
+    }
+
+    pub fn data_axes(&self) -> &[Name<'a>] {
+        &self.data_axes
     }
 
     pub fn value_count(&self) -> usize {

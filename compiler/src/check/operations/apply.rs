@@ -10,7 +10,7 @@ use crate::check::values::{
     GraphTerm, RestrictionId, SpannedValue, Value, is_comparison, truth_bits,
 };
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{MAX_OPERANDS, Node, NodeId, Op, Precision};
+use crate::program::{MAX_OPERANDS, Node, NodeId, Op, PointSetId, Precision};
 
 /// Applies `op` to operands of the right types, now if they are all constant.
 pub fn apply(
@@ -29,24 +29,34 @@ pub fn apply(
     let mut restriction = RestrictionId::NONE;
     for (id, &operand) in ids.iter_mut().zip(operands) {
         let term = draft.terms.term(operand);
-        if let (Some(one), Some(other)) = (set, term.point_set())
-            && one != other
-        {
-            let one = draft.point_sets.name(one);
-            let other = draft.point_sets.name(other);
-            let message = format!("this mixes values at the points `{one}` and `{other}`");
-            return Diagnostic::error(span, message)
-                .label("two point sets")
-                .into();
-        }
         *id = term.id;
-        set = set.or(term.point_set());
+        set = common_set(draft, set, term.point_set(), span)?;
         restriction = draft.terms.intersect(restriction, term.restriction);
     }
     let id = draft.terms.add(Node::Apply(op, ids));
     let growth = draft.terms.size() - size_before;
     draft.budget.work(NODE_WORK * growth, span)?;
     Ok(Value::Varying(GraphTerm::new(id, set, restriction)))
+}
+
+/// The point set of what is made of two values.
+pub fn common_set(
+    draft: &ProgramDraft,
+    one: Option<PointSetId>,
+    other: Option<PointSetId>,
+    span: Span,
+) -> CheckResult<Option<PointSetId>> {
+    if let (Some(one), Some(other)) = (one, other)
+        && one != other
+    {
+        let one = draft.point_sets.name(one);
+        let other = draft.point_sets.name(other);
+        let message = format!("this mixes values at the points `{one}` and `{other}`");
+        return Diagnostic::error(span, message)
+            .label("two point sets")
+            .into();
+    }
+    Ok(one.or(other))
 }
 
 /// `None` unless all operands are constant.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use crate::check::draft::ProgramDraft;
 use crate::check::errors::limits::MAX_OFFSET;
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
-use crate::check::values::{AxisRanges, AxisSummary, GivenSpan, GraphTerm, IndexInterval};
+use crate::check::values::{
+    AxisRanges, AxisSummary, Deferred, GivenSpan, GraphTerm, IndexAxis, IndexInterval,
+};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Field, Leaf, Node, NodeId, PointSetId};
+use crate::program::{Field, Leaf, Node, NodeId};
 use crate::region::{Axis, Region};
 
 /// The `named` coordinates, and on the other axes those `within` a box at which `term` can be read.
@@ -168,7 +170,29 @@ fn worst_read<'d>(
     };
     let mut at = from;
     loop {
+        if let Some(deferred) = draft.terms.as_deferred(id) {
+            let parts = deferred.parts_along(IndexAxis::Grid(axis)).into_iter();
+            let tightest = parts.max_by_key(|&part| tightness(part));
+            match *deferred {
+                Deferred::FarShift {
+                    axis: moved,
+                    offset,
+                    ..
+                } if moved == axis => at = offset.of(at),
+                Deferred::Projected { ref reduction, .. }
+                    if tightness(reduction.value) == tightness(id) =>
+                {
+                    id = reduction.value;
+                    continue;
+                }
+                _ => {}
+            }
+            id = tightest.expect("a deferred value has a part");
+            continue;
+        }
         match draft.terms.node(id) {
+            // A shape is never computed, and has no field to name.
+            Node::Leaf(Leaf::Neighbour(_)) => return None,
             Node::Leaf(Leaf::Read(version)) => {
                 let field = draft.field_of(version);
                 return Some(StrayRead { from, at, field });
@@ -186,26 +210,6 @@ fn worst_read<'d>(
             }
         }
     }
-}
-
-/// Checks that `term` has a value on the grid, and not only at the points of a set.
-pub fn expect_on_grid(draft: &ProgramDraft, term: GraphTerm, span: Span) -> CheckResult<()> {
-    match term.point_set() {
-        None => Ok(()),
-        Some(set) => only_at_points(draft, set, span).into(),
-    }
-}
-
-pub fn only_at_points(draft: &ProgramDraft, set: PointSetId, span: Span) -> Diagnostic {
-    let name = draft.point_sets.name(set);
-    Diagnostic::error(
-        span,
-        format!("this has a value only at the points `{name}`"),
-    )
-    .label(format!("over `{name}`"))
-    .help(format!(
-        "use it in `u[@{name}] += ...` or in `record r = (...)[@{name}]`"
-    ))
 }
 
 /// The first axis of the grid along which `term` varies.

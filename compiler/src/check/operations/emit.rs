@@ -36,6 +36,22 @@ pub fn emit_operation(
     emit(draft, Statement::OnGrid(operation), span)
 }
 
+/// Puts what `work` emits before the ordered block, if one is open. It uses nothing that the block gives.
+pub fn before_ordered_block<T>(
+    draft: &mut ProgramDraft,
+    work: impl FnOnce(&mut ProgramDraft) -> CheckResult<T>,
+) -> CheckResult<T> {
+    let blocks = draft.step.blocks;
+    let first = draft.step.statements().len();
+    draft.step.blocks.is_ordered = false;
+    let result = work(draft);
+    draft.step.blocks = blocks;
+    if blocks.is_ordered {
+        draft.step.hoist_since(first);
+    }
+    result
+}
+
 /// Start values, sources and receivers each get a copy of their expression, and any number may share one large `let`.
 pub fn pay_for_copy(draft: &mut ProgramDraft, root: NodeId, span: Span) -> CheckResult<()> {
     let nodes = draft.terms.graph().below(root).len();

@@ -5,15 +5,15 @@ use stencilc_grammar::ast::Binary;
 use super::apply::{apply, itemwise, warn_if_lost};
 use super::complex::ComplexArithmetic;
 use super::coverage::first_varying_axis;
-use super::parts::{from_parts, tied_parts};
-use super::reduction::{needs_probe, probe};
+use super::parts::{from_parts, tied};
+use super::uniform::{needs_probe, probe};
 use crate::check::draft::{CoordinateChoice, ProgramDraft};
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::names::ComplexFunction;
 use crate::check::values::expect::{expect_any_number, expect_constant, expect_type, expect_whole};
-use crate::check::values::{SpannedValue, Type, Value};
+use crate::check::values::{NodeSummary, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Function, Node, Op, Precision};
+use crate::program::{Function, Layers, Node, Op};
 
 pub fn binary(
     draft: &mut ProgramDraft,
@@ -156,8 +156,8 @@ pub fn apply_complex_function(
         let number = expect_any_number(&draft.terms, item)?;
         let [real, imaginary] = draft.terms.parts(number);
         match function {
-            ComplexFunction::Real => Ok(tied_parts(draft, number, span)?[0]),
-            ComplexFunction::Imaginary => Ok(tied_parts(draft, number, span)?[1]),
+            ComplexFunction::Real => tied(draft, real, imaginary, span),
+            ComplexFunction::Imaginary => tied(draft, imaginary, real, span),
             ComplexFunction::Conjugate if !number.is_complex() => Ok(number),
             ComplexFunction::Conjugate => {
                 let negated = apply(draft, Op::Neg, &[imaginary], span)?;
@@ -278,35 +278,42 @@ fn combine<const N: usize>(
     apply(draft, op, &operands.map(|operand| operand.value), span)
 }
 
+/// A computed index stays in its expression, where it is known whether its value is used.
+fn is_plain_fixed_read(summary: &NodeSummary) -> bool {
+    summary.has_shift && summary.is_uniform() && !summary.has_deferred && !summary.has_wide_read
+}
+
 /// In an f32 program, an operation that varies over the grid is done in f32, which may lose a constant. One that does
 /// not, and has a scalar or a reduction, is done in f64, so its fixed reads are first taken from the grid.
 fn match_precisions(draft: &mut ProgramDraft, operands: &mut [SpannedValue]) -> CheckResult<()> {
-    if draft.precision != Precision::F32
-        || !draft.context.is_in_step()
-        || draft.budget.is_in_subscript()
-    {
+    if !draft.computes_in_f32() || draft.budget.is_in_subscript() {
         return Ok(());
     }
     let mut varies = false;
     let mut has_f64 = false;
     let mut has_field = false;
+    let mut is_wide = false;
     for term in operands
         .iter()
         .filter_map(|operand| operand.value.as_term())
     {
         let summary = draft.terms.summary(term.id);
-        varies = varies || first_varying_axis(draft, term).is_some();
+        varies = varies || first_varying_axis(draft, term).is_some() || !summary.data.is_empty();
+        is_wide |= summary.is_wide;
         has_f64 |= summary.has_f64;
         has_field |= summary.has_field;
+    }
+    if is_wide {
+        return Ok(());
     }
     // An ordered block reads each plane in its turn, so nothing can be taken from the grid ahead of it.
     if has_f64 && !varies && !draft.step.blocks.is_ordered {
         for operand in operands {
             if let Value::Varying(term) = operand.value
-                && draft.terms.summary(term.id).has_shift
+                && is_plain_fixed_read(draft.terms.summary(term.id))
                 && needs_probe(&draft.terms, term.id)
             {
-                operand.value = probe(draft, term.id, operand.span)?;
+                operand.value = probe(draft, term.id, Layers::default(), operand.span)?;
             }
         }
     } else if varies || has_field {

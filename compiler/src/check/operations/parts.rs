@@ -42,7 +42,7 @@ pub fn tied_parts(draft: &mut ProgramDraft, number: Value, span: Span) -> CheckR
 }
 
 /// `kept`, at the points that it has in common with `other`. A choice that is decided has the reads of both branches.
-fn tied(draft: &mut ProgramDraft, kept: Value, other: Value, span: Span) -> CheckResult<Value> {
+pub fn tied(draft: &mut ProgramDraft, kept: Value, other: Value, span: Span) -> CheckResult<Value> {
     if other.as_term().is_none() {
         return Ok(kept);
     }

@@ -21,7 +21,7 @@ pub fn prune(draft: &mut ProgramDraft, operation: &mut Operation, span: Span) ->
         value = kept;
     }
     if let Some(region) = operation.region()
-        && draft.fields.axes_with_factors().contains(&true)
+        && draft.fields.axes_with_seams().contains(&true)
     {
         let done = FxHashMap::default();
         value = PeriodPruner { draft, done, span }.prune(value, region)?;
@@ -45,8 +45,8 @@ impl PeriodPruner<'_> {
             return Ok(id);
         }
         // Regions that differ only along the other axes give the same node.
-        let has_factors = self.draft.fields.axes_with_factors();
-        for axis in Axis::all().filter(|&axis| !has_factors[axis]) {
+        let has_seams = self.draft.fields.axes_with_seams();
+        for axis in Axis::all().filter(|&axis| !has_seams[axis]) {
             region.lo[axis] = 0;
             region.hi[axis] = 1;
         }
@@ -62,7 +62,6 @@ impl PeriodPruner<'_> {
     fn prune_below(&mut self, id: NodeId, mut region: Region) -> CheckResult<NodeId> {
         let node = self.draft.terms.node(id);
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
             Node::Hold(operand) => return self.prune_and_hold(operand, region),
             Node::Apply(Op::Select, [condition, below, above, _]) => {
                 if let Some(is_below) = self.decide(condition, &region) {
@@ -70,7 +69,7 @@ impl PeriodPruner<'_> {
                 }
             }
             Node::Shift(_, offsets) => region = offsets.reach(&region),
-            Node::Apply(..) | Node::Leaf(_) => {}
+            Node::Apply(..) | Node::Leaf(_) | Node::Lookup(..) => {}
         }
         let mut operands = Vec::new();
         for &operand in node.operands() {
@@ -101,7 +100,7 @@ impl PeriodPruner<'_> {
         };
         // A kernel would round any other number to its precision first.
         let seam = f64::from_bits(bits);
-        if !self.draft.fields.axes_with_factors()[axis] || seam.fract() != 0.0 {
+        if !self.draft.fields.axes_with_seams()[axis] || seam.fract() != 0.0 {
             return None;
         }
         let first_is_below = (region.lo[axis] as f64) < seam;

@@ -5,9 +5,9 @@ use super::factors::with_factors;
 use super::parts::from_parts;
 use crate::check::draft::{Assignable, EvalContext, ProgramDraft, StatementNumber};
 use crate::check::errors::CheckResult;
-use crate::check::values::{NodeSummary, Value};
+use crate::check::values::{AxisSet, GraphTerm, NodeSummary, RestrictionId, Value};
 use crate::diagnostic::Span;
-use crate::program::{FieldId, Leaf, ScalarId, Statement, Version};
+use crate::program::{Dimension, FieldId, Leaf, ScalarId, Statement, Version};
 
 pub fn read(draft: &mut ProgramDraft, assignable: Assignable, span: Span) -> CheckResult<Value> {
     match assignable {
@@ -33,10 +33,8 @@ pub fn read(draft: &mut ProgramDraft, assignable: Assignable, span: Span) -> Che
 
 /// Stands for a scalar or a reduction in an expression that only gives its size.
 pub fn unknown_number(draft: &mut ProgramDraft) -> Value {
-    let leaf = Leaf::Neighbour(u32::MAX);
-    draft
-        .terms
-        .leaf(leaf, NodeSummary::of_number_in_f64(), None)
+    let id = draft.terms.stand_in(NodeSummary::of_number_in_f64());
+    Value::Varying(GraphTerm::of(id))
 }
 
 fn read_field(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<Value> {
@@ -54,9 +52,15 @@ fn read_field(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<
 fn read_part(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<Value> {
     let set = draft.fields[id].point_set();
     if draft.context.is_shape() {
-        // Its boundary may be yet to come, and a leaf keeps its first summary. So it gets one that no statement has.
-        let summary = NodeSummary::of_shape(&draft.fields[id]);
-        return Ok(draft.terms.leaf(Leaf::Neighbour(id.as_u32()), summary, set));
+        // Its boundary may be yet to come, and a leaf keeps its first summary.
+        let stand_in = draft
+            .terms
+            .stand_in(NodeSummary::of_shape(&draft.fields[id]));
+        return Ok(Value::Varying(GraphTerm::new(
+            stand_in,
+            set,
+            RestrictionId::NONE,
+        )));
     }
     let version = present_version(draft, id, span)?;
     draft.fields.note_use(id);
@@ -64,9 +68,23 @@ fn read_part(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<V
     Ok(draft.terms.leaf(Leaf::Read(version), summary, set))
 }
 
+/// Why a field with these axes cannot be assigned, if it cannot.
+pub fn why_read_only(draft: &ProgramDraft, dimensions: &[Dimension]) -> Option<&'static str> {
+    let axes = AxisSet::of(dimensions);
+    if dimensions.contains(&Dimension::Time) {
+        Some("it is over `t`")
+    } else if axes.points.is_some() && axes.is_on_grid() {
+        Some("it is over both a point set and an axis of the grid")
+    } else if draft.dimensions(axes) != dimensions {
+        Some("its axes are not in the order of their declarations, with the data axes first")
+    } else {
+        None
+    }
+}
+
 fn present_version(draft: &mut ProgramDraft, field: FieldId, span: Span) -> CheckResult<Version> {
     if draft.context == EvalContext::Until
-        || draft.fields[field].is_table
+        || why_read_only(draft, &draft.fields[field].dimensions).is_some()
         || !draft.step.may_have_changed(field)
     {
         return Ok(Version::at_start(field));

@@ -1,233 +1,341 @@
-//! From the grid to single numbers.
+//! Reductions, along all the axes of their argument or along some.
 
 use super::apply::{apply, warn_if_lost};
-use super::coverage::{covered_region, expect_on_grid};
-use super::emit::{emit_operation, forbid_in_ordered_block, pay_for_copy};
+use super::coverage::covered_region;
+use super::edges::inherited_boundary;
+use super::emit::forbid_in_ordered_block;
+use super::gather::reduce_to_number;
+use super::layers::{Domain, anchor_of, layers_along};
+use super::lowering::{count_points, prepare, store_reduction};
 use super::parts::{from_parts, tied_parts};
 use super::read::unknown_number;
-use super::size::indices_of_value;
-use crate::check::draft::{EvalContext, Gather, ProgramDraft, StartReduction};
+use super::size::{given_spans, indices_of_value};
+use crate::check::draft::{EvalContext, ProgramDraft};
+use crate::check::errors::limits::MAX_OFFSET;
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::values::expect::expect_type;
 use crate::check::values::{
-    GraphTerm, NO_RANGES, NodeSummary, SpannedValue, TermGraph, Type, Value,
+    AxisSet, AxisSummary, Deferred, GraphTerm, IndexAxis, IndexInterval, NO_RANGES, NodeSummary,
+    PartialReduction, ReadReach, Restriction, RestrictionId, SpannedValue, Type, Value,
 };
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Formula, Leaf, Node, NodeId, Op, Operation, Reduction, Scalar, ScalarId};
-use crate::region::{Axis, Region};
+use crate::program::{Boundary, Mode, NodeId, Op, Reduction};
+use crate::region::{AXES, Axis, Region, by_axis};
 
-pub struct Reduced {
-    pub value: Value,
-    /// How many points it is taken over.
-    pub points: f64,
+/// `sum`, `mean`, `min` or `max`.
+#[derive(Clone, Copy)]
+pub struct Reducer<'s> {
+    /// As it is written.
+    pub name: &'s str,
+    pub reduction: Reduction,
+    pub is_mean: bool,
+    /// `None` for all the axes along which the argument varies.
+    pub along: Option<AxisSet>,
 }
 
-/// `name` is that of the built-in function, for errors.
 pub fn reduce(
     draft: &mut ProgramDraft,
-    reduction: Reduction,
-    name: &str,
+    reducer: Reducer<'_>,
     operand: SpannedValue,
     span: Span,
-) -> CheckResult<Reduced> {
+) -> CheckResult<Value> {
+    if reducer.reduction == Reduction::Sum && operand.value.is_complex() {
+        let [real, imaginary] = tied_parts(draft, operand.value, span)?;
+        let parts = [
+            reduce(draft, reducer, real.at(operand.span), span)?,
+            reduce(draft, reducer, imaginary.at(operand.span), span)?,
+        ];
+        return from_parts(draft, parts, span);
+    }
+    expect_reducible(draft, reducer, operand, span)?;
+    if draft.context.is_shape() && reducer.along.is_none() {
+        return Ok(unknown_number(draft));
+    }
+    expect_type(&draft.terms, Type::Number, operand)?;
+    let term = draft.terms.term(operand.value);
+    let varying = draft.terms.varying_axes(term, &draft.grid);
+    let kept = reducer
+        .along
+        .map_or(AxisSet::default(), |along| varying.without(along));
+    if kept == varying && !kept.is_empty() {
+        return Ok(operand.value);
+    }
+    expect_grid_or_points(draft, kept, span)?;
+    if draft.context.is_shape() {
+        let summary = kept_summary(draft, term, kept, span)?;
+        let id = draft.terms.stand_in(summary);
+        return Ok(kept_value(draft, id, term, kept));
+    }
+
+    warn_if_lost(draft, operand);
+    let domain = reduced_domain(draft, term, varying, span)?;
+    let reduction = PartialReduction {
+        reduction: reducer.reduction,
+        is_mean: reducer.is_mean,
+        value: term.id,
+        region: domain.region,
+        layers: domain.layers,
+        kept,
+    };
+    if !kept.is_empty() {
+        let id = keep_axes(draft, &reduction, term, span)?;
+        return Ok(kept_value(draft, id, term, kept));
+    }
+    let ready = prepare(draft, term.id, domain, None, span)?;
+    let total = reduce_to_number(draft, reducer.reduction, ready, span)?;
+    if !reducer.is_mean {
+        return Ok(total);
+    }
+    let mut count = Value::Number(reduction.terms_per_point());
+    if let Some(set) = reduction.reduced_set() {
+        let points = count_points(draft, set, span)?;
+        count = apply(draft, Op::Mul, &[count, points], span)?;
+    }
+    apply(draft, Op::Div, &[total, count], span)
+}
+
+fn expect_reducible(
+    draft: &ProgramDraft,
+    reducer: Reducer<'_>,
+    operand: SpannedValue,
+    span: Span,
+) -> CheckResult<()> {
+    let name = reducer.name;
     if draft.terms.type_of(operand.value) == Type::List {
-        let series = if reduction == Reduction::Sum {
+        let series = if reducer.reduction == Reduction::Sum {
             "sum"
         } else {
             name
         };
-        let message = format!("`{name}` with one argument reduces over the grid, not over a list");
+        let (message, help) = match reducer.along {
+            None => (
+                format!("`{name}` with one argument reduces over the grid, not over a list"),
+                format!("combine its items with `{series}(f[q] for q in 0..len(f))`"),
+            ),
+            Some(_) => (
+                format!("`{name}` cannot reduce a list"),
+                format!("reduce each item: `[{name}(f[q] along ...) for q in 0..len(f)]`"),
+            ),
+        };
         return Diagnostic::error(operand.span, message)
             .label("this is a list")
-            .help(format!(
-                "combine its items with `{series}(f[q] for q in 0..len(f))`"
-            ))
+            .help(help)
             .into();
     }
-    if reduction == Reduction::Sum && operand.value.is_complex() {
-        let [real, imaginary] = tied_parts(draft, operand.value, span)?;
-        let real = reduce(draft, reduction, name, real.at(operand.span), span)?;
-        let imaginary = reduce(draft, reduction, name, imaginary.at(operand.span), span)?;
-        return Ok(Reduced {
-            value: from_parts(draft, [real.value, imaginary.value], span)?,
-            points: real.points,
-        });
-    }
     forbid_in_ordered_block(draft, "a reduction", span)?;
-    let misplaced = |message, help| {
-        Diagnostic::error(span, message)
-            .label("a reduction")
-            .help(help)
-            .into()
+    let (message, help) = match draft.context {
+        EvalContext::Constant => (
+            format!("`{name}` over the grid is not a constant"),
+            "keep it in a `scalar`",
+        ),
+        EvalContext::Until => (
+            format!("the `until` below the step cannot take `{name}` over the grid"),
+            "take it in the step, with a `record` or into a `scalar`, and test that",
+        ),
+        _ => return Ok(()),
     };
-    match draft.context {
-        EvalContext::Constant => {
-            let message = format!("`{name}` over the grid is not a constant");
-            return misplaced(message, "keep it in a `scalar`");
-        }
-        EvalContext::Until => {
-            let message = format!("the `until` below the step cannot take `{name}` over the grid");
-            let help = "take it in the step, with a `record` or into a `scalar`, and test that";
-            return misplaced(message, help);
-        }
-        EvalContext::Shape { .. } => {
-            let value = unknown_number(draft);
-            return Ok(Reduced { value, points: 1.0 });
-        }
-        EvalContext::Start | EvalContext::Step | EvalContext::Record { .. } => {}
-    }
-    expect_type(&draft.terms, Type::Number, operand)?;
-    warn_if_lost(draft, operand);
-    let term = draft.terms.term(operand.value);
-    expect_on_grid(draft, term, operand.span)?;
-    let region = reduced_region(draft, term, span)?;
-    Ok(Reduced {
-        value: take_reduction(draft, reduction, region, term.id, span)?,
-        points: region.volume(),
-    })
+    Diagnostic::error(span, message)
+        .label("a reduction")
+        .help(help)
+        .into()
 }
 
-/// An axis along which `term` does not vary counts once.
-fn reduced_region(draft: &mut ProgramDraft, term: GraphTerm, span: Span) -> CheckResult<Region> {
+fn expect_grid_or_points(draft: &ProgramDraft, kept: AxisSet, span: Span) -> CheckResult<()> {
+    let on_grid = draft.grid.axes.iter().find(|&&axis| kept.grid[axis]);
+    let (Some(set), Some(&axis)) = (kept.points, on_grid) else {
+        return Ok(());
+    };
+    let set = draft.point_sets.name(set);
+    let axis = draft.grid.name(axis);
+    Diagnostic::error(
+        span,
+        "a reduction can keep a point set or axes of the grid, not both",
+    )
+    .label(format!("this keeps `{set}` and `{axis}`"))
+    .help(format!(
+        "reduce along `{set}` too, or along all the grid's axes"
+    ))
+    .into()
+}
+
+/// The points and layers at which `term` can be read. An axis along which it does not vary counts once.
+fn reduced_domain(
+    draft: &mut ProgramDraft,
+    term: GraphTerm,
+    varying: AxisSet,
+    span: Span,
+) -> CheckResult<Domain> {
     let indices = indices_of_value(draft, Value::Varying(term).at(span))?;
     let summary = draft.terms.summary(term.id);
     let restriction = draft.terms.restriction(term);
     for &axis in &draft.grid.axes {
         let always_varies = summary.along[axis].always_varies || restriction.limits(axis);
-        if summary.has_counter && draft.terms.varies_along(term, axis) != always_varies {
+        if summary.has_counter && varying.grid[axis] != always_varies {
             return depends_on_the_iteration(span);
         }
     }
+    let mut layers = layers_along(draft, varying.data, &restriction.data_ranges, span)?;
+    layers.points = varying.points;
+    if !varying.is_on_grid() {
+        return Ok(Domain::beside_the_grid(draft, term.id, layers));
+    }
+    let anchor = anchor_of(draft, term.id);
     let mut single_points = NO_RANGES;
-    for axis in Axis::all() {
-        if !draft.terms.varies_along(term, axis) {
-            let anchor = summary.anchor[axis].clamp(0, draft.grid.size[axis] - 1);
-            single_points[axis] = Some(anchor..anchor + 1);
+    for axis in Axis::all().filter(|&axis| !varying.grid[axis]) {
+        single_points[axis] = Some(anchor[axis]..anchor[axis] + 1);
+    }
+    let region = covered_region(draft, term, &single_points, indices, span)?;
+    Ok(Domain::new(region, layers))
+}
+
+/// The node `id`, with the point set and the ranges that `term` has on the `kept` axes.
+pub fn kept_value(draft: &mut ProgramDraft, id: NodeId, term: GraphTerm, kept: AxisSet) -> Value {
+    let mut restriction = Restriction::NONE;
+    for axis in draft.index_axes(kept) {
+        if let Some(range) = draft.terms.restriction(term).range(axis) {
+            restriction.set_range(axis, range.clone());
         }
     }
-    covered_region(draft, term, &single_points, indices, span)
+    let result = GraphTerm::new(id, kept.points, RestrictionId::NONE);
+    Value::Varying(draft.terms.with_restriction(result, restriction))
 }
 
-fn take_reduction(
+/// Of a field that has the span of `term` along the `kept` axes, and can be read there where `term` can.
+pub fn kept_summary(
     draft: &mut ProgramDraft,
-    reduction: Reduction,
-    region: Region,
-    value: NodeId,
+    term: GraphTerm,
+    kept: AxisSet,
     span: Span,
-) -> CheckResult<Value> {
-    let leaf = if draft.context == EvalContext::Start {
-        let reduction = StartReduction {
-            reduction,
-            region,
-            value,
+) -> CheckResult<NodeSummary> {
+    let of_term = *draft.terms.summary(term.id);
+    let mut summary = NodeSummary {
+        data: kept.data,
+        is_per_point: kept.points.is_some(),
+        is_wide: of_term.is_wide,
+        has_wide_read: of_term.is_wide,
+        has_field: true,
+        ..NodeSummary::default()
+    };
+    for axis in Axis::all().filter(|&axis| kept.grid[axis]) {
+        let given = given_spans(draft, Value::Varying(term).at(span), axis)?.span;
+        summary.along[axis] = AxisSummary {
+            reach: Some(ReadReach::HERE),
+            span: given,
+            always_span: given,
+            always_varies: true,
+            always_readable: of_term.along[axis].readable,
+            exact_in_f32: IndexInterval::ALL,
+            has_coordinate: false,
+            ..of_term.along[axis]
         };
-        Leaf::Scalar(reduce_at_start(draft, reduction, span)?)
-    } else {
-        take(draft, Gather::Reduce(reduction, region, value), span)?
-    };
-    Ok(draft
-        .terms
-        .leaf(leaf, NodeSummary::of_number_in_f64(), None))
+    }
+    Ok(summary)
 }
 
-/// A reduction in a start value is the start value of a hidden scalar.
-fn reduce_at_start(
+/// The boundary that a reduction of `value` has along an axis that it keeps whole, where it has one that a field can.
+/// `of_constant` reduces a value that is the same at every term.
+pub fn kept_boundary(
     draft: &mut ProgramDraft,
-    taken: StartReduction,
-    span: Span,
-) -> CheckResult<ScalarId> {
-    draft.budget.operation(span)?;
-    expect_timeless(
-        &draft.terms,
-        taken.value,
-        span,
-        "a reduction in a start value",
-    )?;
-    if let Some(holder) = draft.scalars.holder_of(&taken) {
-        return Ok(holder);
-    }
-    pay_for_copy(draft, taken.value, span)?;
-    let holder = draft.add_state_scalar(Scalar {
-        start_checks: Vec::new(),
-        name: draft.scalars.next_holder_name(),
-        start: Formula::extract(draft.terms.graph(), taken.value),
-        reduced: Some((taken.reduction, taken.region, Default::default())),
-    });
-    draft.scalars.note_holder(taken, holder);
-    Ok(holder)
-}
-
-/// For what is computed once, before the steps.
-pub fn expect_timeless(
-    terms: &TermGraph,
     value: NodeId,
+    axis: IndexAxis,
+    indices: &Region,
+    of_constant: impl Fn(f64) -> Option<f64>,
     span: Span,
-    what: &str,
-) -> CheckResult<()> {
-    if !terms.summary(value).has_time {
-        return Ok(());
-    }
-    Diagnostic::error(span, format!("{what} cannot depend on `t`"))
-        .label("it is computed once, before the steps")
-        .help("compute it in the step")
-        .into()
-}
-
-/// Emits the statement, unless one has done the same. If nothing uses its result, it is dropped in the end.
-pub fn take(draft: &mut ProgramDraft, gather: Gather, span: Span) -> CheckResult<Leaf> {
-    draft.budget.operation(span)?;
-    let every = match draft.context {
-        EvalContext::Record { every } => every,
-        _ => 1,
+) -> CheckResult<Boundary> {
+    let indices = match axis {
+        IndexAxis::Grid(axis) => indices.along(axis),
+        IndexAxis::Data(axis) => 0..axis.size.into(),
     };
-    if let Some(statement) = draft.step.find_gather(gather, every) {
-        return Ok(Leaf::Result(statement as u32));
-    }
-    let operation = match gather {
-        Gather::Reduce(reduction, region, value) => Operation::Reduce {
-            kept: Default::default(),
-            layers: Default::default(),
-            reduction,
-            region,
-            value,
-            every,
-        },
-        Gather::Sample(set, within, value) => Operation::Sample {
-            is_check: false,
-            layers: Default::default(),
-            set,
-            within,
-            value,
-            every,
-        },
+    let Boundary { low, high } = inherited_boundary(draft, value, axis, indices, span)?;
+    let reduced = |mode| match mode {
+        Mode::Constant(constant) => of_constant(constant).map(Mode::Constant),
+        _ => Some(mode),
     };
-    let statement = emit_operation(draft, operation, span)?;
-    draft.step.note_gather(gather, every, statement);
-    Ok(Leaf::Result(statement as u32))
+    Ok(Boundary {
+        low: low.and_then(reduced),
+        high: high.and_then(reduced),
+    })
 }
 
-/// Takes from the grid a value that is the same all over it, such as `u[y = 1, x = 2]`, as the maximum over one point.
-pub fn probe(draft: &mut ProgramDraft, id: NodeId, span: Span) -> CheckResult<Value> {
-    // Only numbers are reduced, so a condition goes as 1 or 0.
-    let is_condition = draft.terms.summary(id).is_condition;
-    let mut value = Value::Varying(GraphTerm::of(id));
-    if is_condition {
-        let operands = [value, Value::Number(1.0), Value::Number(0.0)];
-        value = apply(draft, Op::Select, &operands, span)?;
+/// Stores a reduction of `term` that keeps some axes.
+fn keep_axes(
+    draft: &mut ProgramDraft,
+    reduction: &PartialReduction,
+    term: GraphTerm,
+    span: Span,
+) -> CheckResult<NodeId> {
+    let kept = reduction.kept;
+    let indices = indices_of_value(draft, Value::Varying(term).at(span))?;
+    let of_constant = |constant: f64| match reduction.reduction {
+        Reduction::Sum if !reduction.is_mean && constant != 0.0 => {
+            let has_known_count = reduction.reduced_set().is_none();
+            has_known_count.then(|| constant * reduction.terms_per_point())
+        }
+        _ => Some(constant),
+    };
+    let mut boundaries = Vec::new();
+    for axis in draft.index_axes(kept) {
+        if draft.terms.restriction(term).range(axis).is_none() {
+            boundaries.push((
+                axis,
+                kept_boundary(draft, term.id, axis, &indices, of_constant, span)?,
+            ));
+        }
     }
-    let term = draft.terms.term(value);
-    let region = reduced_region(draft, term, span)?;
-    let result = take_reduction(draft, Reduction::Max, region, term.id, span)?;
-    if is_condition {
-        apply(draft, Op::NotEqual, &[result, Value::Number(0.0)], span)
-    } else {
-        Ok(result)
+    if !kept.is_on_grid() {
+        return store_reduction(draft, reduction, indices, boundaries, span);
     }
+
+    let mut summary = kept_summary(draft, term, kept, span)?;
+    let mut served = served_indices(reduction, &boundaries);
+    if Axis::all().any(|axis| !served[axis].contains(summary.along[axis].possible())) {
+        // Beyond a corner, a constant would win over the values that are stored for the other axis.
+        let is_constant = |mode| matches!(mode, Some(Mode::Constant(_)));
+        boundaries.retain(|(axis, Boundary { low, high })| {
+            let is_only_axis = kept.grid.iter().filter(|&&is_kept| is_kept).count() == 1;
+            matches!(axis, IndexAxis::Data(_))
+                || is_only_axis
+                || !(is_constant(*low) || is_constant(*high))
+        });
+        served = served_indices(reduction, &boundaries);
+    }
+    for axis in Axis::all().filter(|&axis| kept.grid[axis]) {
+        let along = &mut summary.along[axis];
+        if draft.terms.summary(term.id).has_random {
+            along.readable = served[axis];
+            along.always_readable = served[axis];
+        }
+        // It can be taken again only on a finite box.
+        let end = indices.hi[axis].max(draft.fields.widest()[axis]);
+        let near = IndexInterval::from(&(0..end))
+            .widened(MAX_OFFSET)
+            .intersect(along.near_edge);
+        if !served[axis].contains(along.possible()) {
+            along.within_image = along.within_image.intersect(near);
+        }
+    }
+    let stored = store_reduction(draft, reduction, indices, boundaries, span)?;
+    let projected = Deferred::Projected {
+        reduction: Box::new(reduction.clone()),
+        stored,
+        served,
+    };
+    Ok(draft.terms.defer(projected, summary))
 }
 
-/// Whether a node that does not vary over the grid is still computed there, in the precision of the fields.
-pub fn needs_probe(terms: &TermGraph, id: NodeId) -> bool {
-    let summary = terms.summary(id);
-    let is_computed_in_f64 = summary.has_f64 && !matches!(terms.node(id), Node::Shift(..));
-    (summary.has_field || summary.has_shift) && !summary.is_per_point && !is_computed_in_f64
+/// Where the field that holds a reduction gives its values.
+fn served_indices(
+    reduction: &PartialReduction,
+    boundaries: &[(IndexAxis, Boundary)],
+) -> [IndexInterval; AXES] {
+    by_axis(|axis| {
+        if !reduction.kept.grid[axis] {
+            return IndexInterval::ALL;
+        }
+        let found = boundaries
+            .iter()
+            .find(|(other, _)| *other == IndexAxis::Grid(axis));
+        let boundary = found.map_or(Boundary::NONE, |&(_, boundary)| boundary);
+        AxisSummary::of_read(boundary, reduction.region.along(axis)).possible()
+    })
 }

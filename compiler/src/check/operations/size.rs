@@ -9,7 +9,7 @@ use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::operations::apply::itemwise;
 use crate::check::operations::parts::{from_parts, partwise};
 use crate::check::values::expect::{expect_axis_size, expect_type};
-use crate::check::values::{GivenSpan, Restriction, SpannedValue, Type, Value};
+use crate::check::values::{AxisSet, GivenSpan, Restriction, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::{Axis, Region};
 
@@ -71,14 +71,8 @@ pub fn given_spans(
             always_span: of_reads.always_span.common(stated),
         });
     }
-    let members = match draft.lists.items(value) {
-        Some(items) if !draft.lists.is_constant(value) => items.to_vec(),
-        None if value.is_complex() => draft.terms.parts(value).to_vec(),
-        _ => Vec::new(),
-    };
-    draft.budget.work(members.len(), span)?;
     let mut common = GivenSpans::default();
-    for item in members {
+    for item in varying_members(draft, value, span)? {
         let given = with_stack(|| given_spans(draft, item.at(span), axis))?;
         common.span = common.span.common(given.span);
         common.always_span = common.always_span.common(given.always_span);
@@ -86,14 +80,46 @@ pub fn given_spans(
     Ok(common)
 }
 
-/// 0, with the span of `like`.
+/// The axes along which some item or part of `value` varies.
+pub fn axes_of_value(
+    draft: &mut ProgramDraft,
+    SpannedValue { value, span }: SpannedValue,
+) -> CheckResult<AxisSet> {
+    if let Value::Varying(term) = value {
+        return Ok(draft.terms.varying_axes(term, &draft.grid));
+    }
+    let mut axes = AxisSet::default();
+    for member in varying_members(draft, value, span)? {
+        axes = axes.union(with_stack(|| axes_of_value(draft, member.at(span)))?);
+    }
+    Ok(axes)
+}
+
+/// The items of a list or the parts of a complex number, unless all are constant.
+fn varying_members(draft: &mut ProgramDraft, value: Value, span: Span) -> CheckResult<Vec<Value>> {
+    let members = match draft.lists.items(value) {
+        Some(items) if !draft.lists.is_constant(value) => items.to_vec(),
+        None if value.is_complex() => draft.terms.parts(value).to_vec(),
+        _ => Vec::new(),
+    };
+    draft.budget.work(members.len(), span)?;
+    Ok(members)
+}
+
+/// 0, with the data axes of `like`, and its point set or else its span.
 #[inline(never)]
 pub fn zeros(draft: &mut ProgramDraft, like: SpannedValue, span: Span) -> CheckResult<Value> {
     itemwise(draft, [like.value], span, &mut |draft, [item]| {
         let indices = indices_of_value(draft, item.at(like.span))?;
+        let axes = axes_of_value(draft, item.at(like.span))?;
         let mut restriction = Restriction::NONE;
-        for &axis in &draft.grid.axes {
-            restriction.spans[axis] = GivenSpan::of(indices.along(axis));
+        restriction.data = axes.data;
+        if axes.is_on_grid() || axes.points.is_none() {
+            for &axis in &draft.grid.axes {
+                restriction.spans[axis] = GivenSpan::of(indices.along(axis));
+            }
+        } else {
+            restriction.points = axes.points;
         }
         let zero = restrict(draft, Value::Number(0.0), &restriction, span)?;
         if item.is_complex() {

@@ -8,10 +8,11 @@ use super::emit::emit_operation;
 use crate::check::draft::{EvalContext, ProgramDraft};
 use crate::check::errors::CheckResult;
 use crate::check::errors::limits::MAX_OFFSET;
-use crate::check::values::{GraphTerm, IndexInterval, NO_RANGES, NodeSummary};
+use crate::check::values::{AxisSet, GraphTerm, IndexInterval, NO_RANGES, NodeSummary};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{
-    Boundary, Declared, Field, Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Version,
+    Boundary, Declared, Field, Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, StartKind,
+    Version,
 };
 use crate::region::{AXES, Axis, Region};
 
@@ -32,6 +33,8 @@ pub fn store_inner_read(
     let mut stage = Field {
         name: format!("stage.{}", draft.fields.next_id().index()),
         boundary: [Boundary::NONE; AXES],
+        start_kind: StartKind::Plain,
+        start_checks: Vec::new(),
         start_region: None,
         span: Region::of_size([1; AXES]),
         ..draft.field_of(version).clone()
@@ -106,9 +109,12 @@ fn fill_stage(
     }
     stage.is_table = false;
     stage.start = Formula::default();
-    stage.dimensions = draft.grid_dimensions();
+    stage.dimensions = draft.dimensions(AxisSet {
+        grid: draft.grid.has_axes(),
+        ..AxisSet::of(&stage.dimensions)
+    });
     let assign = Operation::Assign {
-        layers: Default::default(),
+        layers: stage.layers(),
         field,
         region,
         value,

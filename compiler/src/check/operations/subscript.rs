@@ -1,49 +1,56 @@
-//! What an evaluated subscript means: an axis, an offset, a coordinate or an index into a list.
+//! What an evaluated subscript means: an axis, an offset, a coordinate, a computed index or an index into a list.
 
 use stencilc_grammar::ast::{Brackets, Name};
 
 use super::size::given_spans;
 use crate::check::draft::ProgramDraft;
-use crate::check::errors::CheckResult;
-use crate::check::errors::limits::{MAX_OFFSET, MAX_TOTAL_SCALE};
+use crate::check::errors::limits::MAX_LONG_OFFSET;
 use crate::check::errors::wording::show;
-use crate::check::values::affine::AffineSubscript;
+use crate::check::errors::{CheckResult, depends_on_the_iteration};
+use crate::check::values::affine::{AffineSubscript, first_term};
 use crate::check::values::expect::{expect_list_index, expect_whole, not_constant};
-use crate::check::values::{GraphTerm, NodeSummary, SpannedValue, TermGraph, Value, snapped};
+use crate::check::values::{IndexAxis, NodeSummary, SpannedValue, TermGraph, Value, snapped};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Grid, Leaf, Offset};
-use crate::region::{AXES, Axis};
+use crate::program::{Dimension, Leaf, Offset};
+use crate::region::Axis;
 
 const NO_OTHER_STEPS: &str =
     "keep an earlier step in a second field: `let next = ...  old = u  u = next`";
 
 /// Where each axis has been named so far, in one pair of brackets or one rule.
 #[derive(Default)]
-pub struct NamedAxes([Option<Span>; AXES]);
+pub struct NamedAxes(Vec<(Dimension, Span)>);
 
 impl NamedAxes {
-    pub fn add(&mut self, grid: &Grid, axis: Axis, span: Span) -> CheckResult<()> {
-        let Some(first) = self.0[axis].replace(span) else {
+    pub fn add(
+        &mut self,
+        draft: &ProgramDraft,
+        axis: impl Into<Dimension>,
+        span: Span,
+    ) -> CheckResult<()> {
+        let axis = axis.into();
+        let Some(&(_, first)) = self.0.iter().find(|(known, _)| *known == axis) else {
+            self.0.push((axis, span));
             return Ok(());
         };
         Diagnostic::error(
             span,
-            format!("the axis `{}` is named twice", grid.name(axis)),
+            format!("the axis `{}` is named twice", draft.axis_name(axis)),
         )
         .label("named again")
         .related(first, "first named here")
         .into()
     }
 
-    pub fn mask(&self) -> [bool; AXES] {
-        self.0.map(|span| span.is_some())
+    pub fn dimensions(&self) -> Vec<Dimension> {
+        self.0.iter().map(|&(axis, _)| axis).collect()
     }
 }
 
 /// The coordinates that a fixed coordinate or a range may name.
 #[derive(Clone, Copy)]
 pub struct CoordinateLimit<'s> {
-    pub axis: Axis,
+    pub axis: IndexAxis,
     /// The first of them, and their end.
     pub start: i64,
     pub end: i64,
@@ -56,23 +63,34 @@ impl CoordinateLimit<'_> {
     pub fn of_value(
         draft: &mut ProgramDraft,
         operand: SpannedValue,
-        axis: Axis,
+        axis: IndexAxis,
     ) -> CheckResult<Self> {
-        let given = given_spans(draft, operand, axis)?.span.indices();
-        let widest = draft.fields.widest()[axis].max(draft.grid.size[axis]);
+        let end = match axis {
+            IndexAxis::Data(axis) => axis.size.into(),
+            IndexAxis::Grid(axis) => {
+                let given = given_spans(draft, operand, axis)?.span.indices();
+                let widest = draft.fields.widest()[axis].max(draft.grid.size[axis]);
+                given.map_or(widest, |given| widest.max(given.end))
+            }
+        };
         Ok(CoordinateLimit {
             axis,
             start: 0,
-            end: given.map_or(widest, |given| widest.max(given.end)),
+            end,
             target: None,
         })
     }
 
-    pub fn expect_inside(self, grid: &Grid, coordinate: i64, span: Span) -> CheckResult<()> {
+    pub fn expect_inside(
+        self,
+        draft: &ProgramDraft,
+        coordinate: i64,
+        span: Span,
+    ) -> CheckResult<()> {
         if (self.start..self.end).contains(&coordinate) {
             return Ok(());
         }
-        let name = grid.name(self.axis);
+        let name = draft.axis_name(self.axis);
         if let Some(target) = self.target.filter(|_| self.start > 0) {
             return Diagnostic::error(
                 span,
@@ -86,10 +104,13 @@ impl CoordinateLimit<'_> {
             .help("a field keeps the grid's indices, wherever its span starts")
             .into();
         }
-        let (what, written_size) = match self.target {
-            _ if self.end == grid.size[self.axis] => ("the grid".into(), format!("n{name}")),
-            Some(target) => (format!("`{target}`"), format!("size({target}, {name})")),
-            None => ("every field".into(), format!("size(e, {name})")),
+        let (what, written_size) = match (self.axis, self.target) {
+            (IndexAxis::Data(_), _) => ("its axis".into(), format!("n{name}")),
+            (IndexAxis::Grid(axis), _) if self.end == draft.grid.size[axis] => {
+                ("the grid".into(), format!("n{name}"))
+            }
+            (_, Some(target)) => (format!("`{target}`"), format!("size({target}, {name})")),
+            (_, None) => ("every field".into(), format!("size(e, {name})")),
         };
         let rule = if coordinate < 0 {
             "nothing counts from the end"
@@ -105,10 +126,42 @@ impl CoordinateLimit<'_> {
     }
 }
 
+/// The axis whose coordinate `value` is, if it is no more than that.
+pub fn as_dimension(draft: &ProgramDraft, value: Value) -> Option<Dimension> {
+    match draft.terms.as_leaf(value)? {
+        Leaf::Coordinate(axis) => Some(Dimension::Axis(axis)),
+        Leaf::DataCoordinate(axis) => Some(Dimension::Data(axis)),
+        Leaf::Time => Some(Dimension::Time),
+        Leaf::PointIndex => value.as_term()?.point_set().map(Dimension::Points),
+        _ => None,
+    }
+}
+
+/// One of the grid, or a data axis.
+pub fn expect_index_axis(draft: &ProgramDraft, operand: SpannedValue) -> CheckResult<IndexAxis> {
+    match as_dimension(draft, operand.value) {
+        Some(Dimension::Data(axis)) => Ok(IndexAxis::Data(axis)),
+        Some(Dimension::Points(set)) => {
+            let name = draft.point_sets.name(set);
+            Diagnostic::error(operand.span, "a point set takes no index and no range")
+                .label("expected an axis of the grid or a data axis")
+                .help(format!("choose with `if {name} == 0 then a else b`, and reduce with `sum(e along {name})`"))
+                .into()
+        }
+        _ => expect_axis(draft, operand).map(IndexAxis::Grid),
+    }
+}
+
 pub fn expect_axis(draft: &ProgramDraft, operand: SpannedValue) -> CheckResult<Axis> {
     let help = match draft.terms.as_leaf(operand.value) {
         Some(Leaf::Coordinate(axis)) => return Ok(axis),
         Some(Leaf::Time) => NO_OTHER_STEPS.into(),
+        Some(Leaf::DataCoordinate(_)) => {
+            format!(
+                "this is a data axis; the grid's axes are `{}`",
+                draft.grid.names.join("`, `")
+            )
+        }
         _ => format!("the grid's axes are `{}`", draft.grid.names.join("`, `")),
     };
     Diagnostic::error(operand.span, "expected an axis of the grid")
@@ -124,14 +177,41 @@ pub fn names_an_axis(
     item: &NodeSummary,
 ) -> CheckResult<bool> {
     let Some(affine) = AffineSubscript::of(&draft.terms, &mut draft.budget, subscript)? else {
-        return Ok(false);
+        return Ok(leading_axis(&draft.terms, subscript.value).is_some());
     };
     Ok(match (affine.leaf, affine.displacement()) {
-        (Leaf::Coordinate(_), _) => true,
+        (Leaf::Coordinate(_) | Leaf::DataCoordinate(_), _) => true,
         (Leaf::Time, Some(_)) => item.has_field && item.has_time,
         (Leaf::PointIndex, Some(_)) => item.has_field && item.is_per_point,
         _ => false,
     })
+}
+
+/// The axis that stands first in a sum.
+fn leading_axis(terms: &TermGraph, subscript: Value) -> Option<IndexAxis> {
+    match first_term(terms.graph(), subscript.as_term()?.id)? {
+        Leaf::Coordinate(axis) => Some(IndexAxis::Grid(axis)),
+        Leaf::DataCoordinate(axis) => Some(IndexAxis::Data(axis)),
+        _ => None,
+    }
+}
+
+/// A subscript such as `x + i` is no computed index, since the variable of a `for` is a constant in each pass.
+pub fn expect_no_counter(terms: &TermGraph, subscript: SpannedValue) -> CheckResult<()> {
+    match subscript.value {
+        Value::Varying(term) if terms.summary(term.id).has_only_counters_and_coordinates() => {
+            depends_on_the_iteration(subscript.span)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a subscript is an axis of the grid with a constant offset, factor or divisor.
+pub fn is_shift(draft: &mut ProgramDraft, subscript: SpannedValue) -> CheckResult<bool> {
+    let affine = AffineSubscript::of(&draft.terms, &mut draft.budget, subscript)?;
+    Ok(affine.is_some_and(|affine| {
+        matches!(affine.leaf, Leaf::Coordinate(_)) && affine.offset("", subscript.span).is_ok()
+    }))
 }
 
 /// The position in a list of `length` items that `index`, the first subscript in `brackets`, names.
@@ -142,27 +222,40 @@ pub fn list_position(
     length: usize,
 ) -> CheckResult<usize> {
     if let Value::Varying(_) = index.value {
-        let help =
-            "choose with `if`, or keep the values in a field over that axis, such as `field c[x]`";
+        let help = "only a list of constant numbers takes a computed index: choose with `if`, or keep the items in a \
+                    field over a data axis";
         return not_constant(terms, index, "the index of a list")
             .help(help)
             .into();
     }
+    expect_one_index(brackets)?;
+    expect_list_index(terms, index, length)
+}
+
+pub fn expect_one_index(brackets: &Brackets<'_>) -> CheckResult<()> {
     if brackets.subscripts.len() > 1 {
         return Diagnostic::error(brackets.span, "a list takes one index")
             .label("too many")
             .help("give each its own brackets, as in `c[i][j]` or `f[i][x+1]`")
             .into();
     }
-    expect_list_index(terms, index, length)
+    Ok(())
 }
 
-/// Reads a subscript such as `x + 1` or `2*x`. `None` for `t` or a point set that `base` is over anyway, as in `w[t]`.
-pub fn axis_offset(
+/// What a subscript does that has no `=`.
+pub enum SubscriptMeaning {
+    /// It names an axis along which the value is taken as it is anyway, as in `w[t]`.
+    Stays(Dimension),
+    Shifts(Axis, Offset),
+    /// It is the index along its first term.
+    Computes(IndexAxis),
+}
+
+pub fn meaning_of(
     draft: &mut ProgramDraft,
     base: Value,
     subscript: SpannedValue,
-) -> CheckResult<Option<(Axis, Offset)>> {
+) -> CheckResult<SubscriptMeaning> {
     let span = subscript.span;
     let Value::Varying(term) = subscript.value else {
         let axis = draft.last_axis_name();
@@ -175,26 +268,34 @@ pub fn axis_offset(
             .into();
     };
     let Some(affine) = AffineSubscript::of(&draft.terms, &mut draft.budget, subscript)? else {
-        return not_an_offset(&draft.terms, term, span).into();
+        expect_no_counter(&draft.terms, subscript)?;
+        return match leading_axis(&draft.terms, subscript.value) {
+            Some(axis) => Ok(SubscriptMeaning::Computes(axis)),
+            None => begins_with_no_axis(draft, span).into(),
+        };
     };
     let base = base.as_term();
     let base_summary = base.map(|base| draft.terms.summary(base.id));
     match (affine.leaf, affine.displacement()) {
         (Leaf::Coordinate(axis), None) => {
-            Ok(Some((axis, affine.offset(draft.grid.name(axis), span)?)))
+            let offset = affine.offset(draft.grid.name(axis), span)?;
+            Ok(SubscriptMeaning::Shifts(axis, offset))
         }
         (Leaf::Coordinate(axis), Some(by)) => {
-            let is_scaled = base_summary.is_some_and(|base| base.has_scale);
-            let offset = plain_offset(draft.grid.name(axis), by, is_scaled, span)?;
-            Ok(Some((axis, offset)))
+            let offset = plain_offset(draft.grid.name(axis), by, span)?;
+            Ok(SubscriptMeaning::Shifts(axis, offset))
         }
+        (Leaf::DataCoordinate(axis), Some(0.0)) => {
+            Ok(SubscriptMeaning::Stays(Dimension::Data(axis)))
+        }
+        (Leaf::DataCoordinate(axis), _) => Ok(SubscriptMeaning::Computes(IndexAxis::Data(axis))),
         (Leaf::Time, Some(_)) if !base_summary.is_some_and(|base| base.has_time) => {
             Diagnostic::error(span, "a field holds only its present values")
                 .label("`t` is not an axis here")
                 .help(NO_OTHER_STEPS)
                 .into()
         }
-        (Leaf::Time, Some(0.0)) => Ok(None),
+        (Leaf::Time, Some(0.0)) => Ok(SubscriptMeaning::Stays(Dimension::Time)),
         (Leaf::Time, Some(_)) => {
             Diagnostic::error(span, "a field over `t` is read at the running step only")
                 .label("another step")
@@ -202,28 +303,23 @@ pub fn axis_offset(
                 .into()
         }
         (Leaf::PointIndex, Some(0.0))
-            if base.is_some_and(|base| base.point_set() == term.point_set()) =>
+            if let Some(set) = term.point_set()
+                && base.is_some_and(|base| base.point_set() == Some(set)) =>
         {
-            Ok(None)
+            Ok(SubscriptMeaning::Stays(Dimension::Points(set)))
         }
         (Leaf::PointIndex, Some(_)) => Diagnostic::error(span, "a point set is not an axis here")
             .label("expected an axis")
             .help("the values at the points of a set `p` are `u[@p]`")
             .into(),
-        _ => not_an_offset(&draft.terms, term, span).into(),
+        _ => begins_with_no_axis(draft, span).into(),
     }
 }
 
-/// `axis + by`, on a value that has factors or divisors inside it if `is_scaled`.
-fn plain_offset(axis: &str, by: f64, is_scaled: bool, span: Span) -> CheckResult<Offset> {
-    // Behind a divisor a longer way is still few points of the field, which `shift` counts.
-    let longest = if is_scaled {
-        MAX_OFFSET * MAX_TOTAL_SCALE
-    } else {
-        MAX_OFFSET
-    };
-    if by.abs() > longest as f64 {
-        return Diagnostic::error(span, format!("an offset may be at most {MAX_OFFSET}"))
+/// `axis + by`
+fn plain_offset(axis: &str, by: f64, span: Span) -> CheckResult<Offset> {
+    if by.abs() > MAX_LONG_OFFSET as f64 {
+        return Diagnostic::error(span, "an offset may be at most 2^30")
             .label(format!("this is {} along `{axis}`", show(by)))
             .into();
     }
@@ -232,22 +328,21 @@ fn plain_offset(axis: &str, by: f64, is_scaled: bool, span: Span) -> CheckResult
         return Diagnostic::error(span, "an offset must be a whole number")
             .label(format!("this is {}", show(by)))
             .help(format!(
-                "the value half a point away is `diff(u, {axis} {sign} 1/2, 0, radius)`"
+                                "the value half a point away is `diff(u, {axis} {sign} 1/2, 0, radius)`, or `u[{axis} = {axis} {sign} 1/2]`"
             ))
             .into();
     }
     Ok(Offset::By(expect_whole(by, span, "an offset")? as i32))
 }
 
-fn not_an_offset(terms: &TermGraph, subscript: GraphTerm, span: Span) -> Diagnostic {
-    let label = match terms.summary(subscript.id) {
-        NodeSummary { has_time: true, .. } => "`t` is not a constant",
-        NodeSummary { has_f64: true, .. } => "a scalar or a reduction is not a constant",
-        _ => "the offset is not constant",
-    };
-    Diagnostic::error(span, "a subscript must be an axis plus or minus a constant")
-        .label(label)
-        .help(
-            "write `u[x+1]` for a neighbour or `u[x = 0]` for a fixed place, and choose with `if`",
-        )
+fn begins_with_no_axis(draft: &ProgramDraft, span: Span) -> Diagnostic {
+    let axis = draft.last_axis_name();
+    Diagnostic::error(
+        span,
+        "a subscript must be an axis, or a sum that begins with one",
+    )
+    .label("which axis is this for?")
+    .help(format!(
+        "write `u[{axis} - d]` for a distance, or `u[{axis} = i]` for any index"
+    ))
 }

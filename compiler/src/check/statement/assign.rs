@@ -9,16 +9,27 @@ use crate::check::draft::{Assignable, ProgramDraft};
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::Evaluator;
 use crate::check::names::{Binding, Names, Role};
-use crate::check::operations::coverage::{covered_region, expect_on_grid};
-use crate::check::operations::emit::{emit, emit_operation};
+use crate::check::operations::apply::common_set;
+use crate::check::operations::edges::indices_of;
+use crate::check::operations::emit::{emit, emit_operation, forbid_in_ordered_block};
+use crate::check::operations::gather::{require_checks, store_checks};
+use crate::check::operations::layers::{
+    assigned_domain, assigned_layers, lacks_axis, missing_axis,
+};
+use crate::check::operations::lowering::prepare;
 use crate::check::operations::operator::{binary, operate};
-use crate::check::operations::read::read;
-use crate::check::operations::sample::{AtPoints, at_points};
+use crate::check::operations::parts::partwise;
+use crate::check::operations::read::{read, why_read_only};
+use crate::check::operations::reduction::{Reducer, reduce};
+use crate::check::operations::sample::{Corners, at_corners};
+use crate::check::operations::size::restrict;
 use crate::check::operations::subscript::{CoordinateLimit, NamedAxes};
 use crate::check::values::expect::expect_any_number;
-use crate::check::values::{AxisRanges, NO_RANGES, SpannedValue};
-use crate::diagnostic::Diagnostic;
-use crate::program::{Op, Operation, PointSetId, ScalarId, Statement};
+use crate::check::values::{AxisSet, DataRanges, Restriction, SpannedValue};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::program::{
+    Dimension, FieldId, Op, Operation, PointSetId, Reduction, ScalarId, Statement,
+};
 
 pub fn assign(evaluator: &mut Evaluator<'_>, assignment: &Assignment<'_>) -> CheckResult<()> {
     let name = assignment.target;
@@ -30,7 +41,7 @@ pub fn assign(evaluator: &mut Evaluator<'_>, assignment: &Assignment<'_>) -> Che
     for field in target.fields() {
         evaluator.draft.fields.note_use(field);
     }
-    let mut region = NO_RANGES;
+    let mut region = Restriction::NONE;
     if let Some(brackets) = brackets {
         if let Some(set) = evaluator.point_set_in(brackets)? {
             return inject(evaluator, target, set, assignment);
@@ -104,12 +115,12 @@ fn writable(evaluator: &Evaluator<'_>, name: Name<'_>) -> CheckResult<Assignable
         return Err(not_assignable(evaluator.names, name));
     };
     if let Some(field) = target.fields().next()
-        && evaluator.draft.fields[field].is_table
+        && let Some(reason) =
+            why_read_only(&evaluator.draft, &evaluator.draft.fields[field].dimensions)
     {
-        let message = format!("`{name}` is read-only, because it is declared with a list of axes");
-        return Diagnostic::error(name.span, message)
+        return Diagnostic::error(name.span, format!("`{name}` is read-only, because {reason}"))
             .label("cannot be assigned")
-            .help("declare it with no axes, or with all of the grid's in order and a size for at least one")
+            .help("a field that is assigned has up to two data axes, and then axes of the grid or a point set")
             .into();
     }
     Ok(target)
@@ -142,9 +153,9 @@ fn named_region(
     name: Name<'_>,
     target: Assignable,
     brackets: &Brackets<'_>,
-) -> CheckResult<AxisRanges> {
-    let indices = evaluator.draft.fields[target.fields().start].span;
-    let mut region = NO_RANGES;
+) -> CheckResult<Restriction> {
+    let field = target.fields().start;
+    let mut region = Restriction::NONE;
     let mut named = NamedAxes::default();
     for subscript in &brackets.subscripts {
         let (Subscript::Fixed(axis, _) | Subscript::Range(axis, _)) = subscript else {
@@ -160,19 +171,30 @@ fn named_region(
             .help(help)
             .into();
         };
-        let axis = evaluator.axis_named(*axis)?;
-        named.add(&evaluator.draft.grid, axis, subscript.span())?;
+        let written = *axis;
+        let axis = evaluator.index_axis_named(written)?;
+        named.add(&evaluator.draft, axis, subscript.span())?;
+        if !evaluator.draft.fields[field].has(axis.into()) {
+            return Diagnostic::error(
+                written.span,
+                format!("`{name}` is not over the axis `{written}`"),
+            )
+            .label("it has one value all along this")
+            .into();
+        }
+        let indices = indices_of(&evaluator.draft.fields[field], axis);
         let limit = CoordinateLimit {
             axis,
-            start: indices.lo[axis],
-            end: indices.hi[axis],
+            start: indices.start,
+            end: indices.end,
             target: Some(name),
         };
         if let Subscript::Fixed(_, coordinate) = subscript {
-            let coordinate = evaluator.fixed_coordinate(coordinate, limit)?;
-            region[axis] = Some(coordinate..coordinate + 1);
+            let index = evaluator.operand(coordinate)?;
+            let coordinate = evaluator.fixed_coordinate(index, limit)?;
+            region.set_range(axis, coordinate..coordinate + 1);
         } else if let Subscript::Range(_, range) = subscript {
-            region[axis] = Some(evaluator.coordinate_range(range, limit)?);
+            region.set_range(axis, evaluator.coordinate_range(range, limit)?);
         }
     }
     Ok(region)
@@ -197,26 +219,72 @@ pub fn store(
     draft: &mut ProgramDraft,
     target: Assignable,
     right: SpannedValue,
-    named: &AxisRanges,
+    named: &Restriction,
     fresh: bool,
 ) -> CheckResult<()> {
-    let is_empty = named.iter().flatten().any(Range::is_empty);
+    let span = right.span;
+    let mut ranges = named
+        .ranges
+        .iter()
+        .flatten()
+        .chain(named.data_ranges.values());
+    let is_empty = ranges.any(Range::is_empty);
+    // Preparing a value may emit statements that read the fields, so those all come before the first store.
+    let mut stores = Vec::new();
     for (field, term) in values_by_field(draft, target, right)? {
-        expect_on_grid(draft, term, right.span)?;
+        if let Some(axis) = missing_axis(draft, field, term) {
+            return lacks_axis(draft, field, axis, span).into();
+        }
+        expect_axes_of_ordered_block(draft, field, span)?;
         if is_empty {
             continue;
         }
-        let indices = draft.fields[field].span;
-        let assign = Operation::Assign {
-            layers: Default::default(),
+        let domain = assigned_domain(draft, field, term, named, span)?;
+        let ready = prepare(draft, term.id, domain, Some(field), span)?;
+        if draft.step.blocks.is_ordered {
+            store_checks(draft, field, &ready, span)?;
+        } else {
+            require_checks(draft, &ready, span)?;
+        }
+        stores.push(Operation::Assign {
             field,
-            region: covered_region(draft, term, named, indices, right.span)?,
-            value: term.id,
+            region: domain.region,
+            layers: domain.layers,
+            value: ready.value,
             fresh,
-        };
-        emit_operation(draft, assign, right.span)?;
+        });
+    }
+    for assign in stores {
+        emit_operation(draft, assign, span)?;
     }
     Ok(())
+}
+
+fn expect_axes_of_ordered_block(
+    draft: &ProgramDraft,
+    field: FieldId,
+    span: Span,
+) -> CheckResult<()> {
+    let has_axis = draft.fields[field].axes();
+    let Some(missing) = draft
+        .step
+        .ordered_axes()
+        .iter()
+        .find(|direction| !has_axis[direction.axis])
+    else {
+        return Ok(());
+    };
+    let name = draft.fields.name(field);
+    let axis = draft.grid.name(missing.axis);
+    Diagnostic::error(
+        span,
+        format!("`{name}` is not over `{axis}`, so this `along` block cannot assign it"),
+    )
+    .label("a target has all the axes of its block")
+    .help(format!(
+        "to add the planes up, write `sum(e along {axis})` outside the block"
+    ))
+    .into()
 }
 
 /// `target[@set] += value`
@@ -239,21 +307,76 @@ fn inject(
     if assignment.update == Some(Binary::Subtract) {
         right.value = operate(draft, Op::Neg, [right], span)?;
     }
-    // Preparing a value may emit statements that read the fields, so those all come before the first source.
+    forbid_in_ordered_block(draft, "a source", span)?;
+    if draft.fields[target.fields().start].is_off_grid() {
+        return add_all_points(draft, target, set, right, assignment.target);
+    }
     let mut sources = Vec::new();
     for (field, term) in values_by_field(draft, target, right)? {
-        let indices = draft.fields[field].span;
-        let AtPoints { value, within } = at_points(draft, set, term, indices, span)?;
-        sources.push(Operation::Inject {
-            layers: Default::default(),
-            field,
+        common_set(draft, term.point_set(), Some(set), span)?;
+        if let Some(axis) = missing_axis(draft, field, term.without_set()) {
+            return lacks_axis(draft, field, axis, span).into();
+        }
+        let all_layers = draft.fields[field].layers();
+        let whole: DataRanges = all_layers
+            .axes()
+            .map(|axis| (axis, 0..axis.size.into()))
+            .collect();
+        let corners = Corners {
             set,
-            within,
-            value,
+            indices: draft.fields[field].span,
+            has_axis: draft.fields[field].axes(),
+            layers: assigned_layers(draft, field, term, &whole, span)?,
+        };
+        let ready = at_corners(draft, term, corners, Some(field), span)?;
+        require_checks(draft, &ready, span)?;
+        sources.push(Operation::Inject {
+            field,
+            set: ready.domain.set.unwrap_or(set),
+            within: ready.domain.region,
+            layers: all_layers,
+            value: ready.value,
         });
     }
     for source in sources {
         emit_operation(draft, source, span)?;
     }
     Ok(())
+}
+
+/// A source into a field that has no axis of the grid. Every coordinate is ignored, so each point adds all its value.
+fn add_all_points(
+    draft: &mut ProgramDraft,
+    target: Assignable,
+    set: PointSetId,
+    right: SpannedValue,
+    name: Name<'_>,
+) -> CheckResult<()> {
+    let span = right.span;
+    if let Some(own) = draft.fields[target.fields().start].point_set() {
+        let own = draft.point_sets.name(own);
+        return Diagnostic::error(
+            name.span,
+            format!("`{name}` is over the points `{own}`, and takes no source"),
+        )
+        .label("it has no grid points to spread a value over")
+        .help(format!("assign it: `{name} += ...`"))
+        .into();
+    }
+    let reducer = Reducer {
+        name: "sum",
+        reduction: Reduction::Sum,
+        is_mean: false,
+        along: Some(AxisSet::of(&[Dimension::Points(set)])),
+    };
+    let mut at_each_point = Restriction::NONE;
+    at_each_point.points = Some(set);
+    let total = partwise(draft, right.value, span, &mut |draft, part| {
+        expect_any_number(&draft.terms, part.at(span))?;
+        let terms = restrict(draft, part, &at_each_point, span)?;
+        reduce(draft, reducer, terms.at(span), span)
+    })?;
+    let old = read(draft, target, name.span)?.at(name.span);
+    let sum = binary(draft, Binary::Add, [old, total.at(span)], span)?;
+    store(draft, target, sum.at(span), &Restriction::NONE, false)
 }

@@ -1,19 +1,22 @@
 //! Goes through the statements of a block, and into the blocks of procedures and of `along`.
 
+use rustc_hash::FxHashSet;
 use stencilc_grammar::ast::{self, Along, Block, Body, Expr, Name, OrderedAxis, StatementKind};
 
 use super::assign::assign;
 use super::local::{declare_let, declare_local_field, declare_local_scalar};
 use super::record::declare_record;
 use crate::check::declaration::boundary::declare_local_boundary;
-use crate::check::draft::{ProgramDraft, StatementNumber};
+use crate::check::draft::{Assignable, ProgramDraft, StatementNumber};
 use crate::check::errors::limits::with_stack;
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::{Evaluator, Local};
 use crate::check::names::{Called, Callee};
 use crate::check::operations::emit::emit;
+use crate::check::operations::gather::search_stored_check;
+use crate::check::operations::read::read;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Direction, Statement};
+use crate::program::{Direction, FieldId, Statement};
 
 pub fn check_step(evaluator: &mut Evaluator<'_>, step: &Block<'_>) -> CheckResult<()> {
     let mut checker = BlockChecker {
@@ -150,10 +153,18 @@ impl BlockChecker<'_, '_> {
         let exit = self.block(&along.body);
         self.draft().step.blocks = outer;
         self.draft().step.forget_definitions();
+        let looked_up = std::mem::take(&mut self.draft().checks.looked_up);
+        let stored_checks = std::mem::take(&mut self.draft().checks.stored);
         exit?;
 
         self.emit(Statement::End, span)?;
+        expect_no_lookup_in_targets(self.draft(), opening, &looked_up)?;
         self.discard_if_idle(opening, effects_before);
+        for stored in &stored_checks {
+            let terms = read(self.draft(), Assignable::Field(stored.field), span)?;
+            let terms = self.draft().terms.term(terms).id;
+            search_stored_check(self.draft(), stored, terms, span)?;
+        }
         Ok(())
     }
 
@@ -164,6 +175,31 @@ impl BlockChecker<'_, '_> {
             step.discard_since(opening);
         }
     }
+}
+
+/// A plane of an ordered block sees the planes before it, so it must be known which those are that it reads.
+fn expect_no_lookup_in_targets(
+    draft: &ProgramDraft,
+    opening: StatementNumber,
+    looked_up: &[(FieldId, Span)],
+) -> CheckResult<()> {
+    let statements = draft.step.statements()[opening..].iter().flatten();
+    let targets: FxHashSet<FieldId> = statements
+        .filter_map(|statement| statement.operation()?.target())
+        .collect();
+    let Some(&(field, span)) = looked_up.iter().find(|(field, _)| targets.contains(field)) else {
+        return Ok(());
+    };
+    let name = draft.fields.name(field);
+    Diagnostic::error(
+        span,
+        format!("this `along` block assigns `{name}`, and so cannot read it at a computed index"),
+    )
+    .label("a computed index, an offset above 64, or another index of a data axis")
+    .help(format!(
+        "to read the values from before the block, name them there: `let before = {name}`"
+    ))
+    .into()
 }
 
 /// A field or a scalar is passed by reference, and anything else as a `let` would hold it.

@@ -4,14 +4,15 @@ use stencilc_grammar::ast::{self, Expr, Name};
 
 use super::assign::{set_scalar, store};
 use crate::check::declaration::field::{
-    add_fields, declared_shape, is_declared_complex, start_value,
+    add_fields, declared_shape, is_complex_scalar, start_value,
 };
 use crate::check::draft::Assignable;
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::{Evaluator, Local};
 use crate::check::names::Binding;
 use crate::check::operations::emit::forbid_in_ordered_block;
-use crate::check::values::NO_RANGES;
+use crate::check::operations::read::why_read_only;
+use crate::check::values::Restriction;
 use crate::diagnostic::Diagnostic;
 
 pub fn declare_let(
@@ -65,23 +66,27 @@ fn add_local_field(
 ) -> CheckResult<Assignable> {
     forbid_in_ordered_block(&evaluator.draft, "a declaration", field.name.span)?;
     let shape = declared_shape(evaluator, field)?;
-    if shape.is_table {
+    if let Some(dimensions) = &shape.dimensions
+        && let Some(reason) = why_read_only(&evaluator.draft, dimensions)
+    {
         let (first_axis, _) = field.axes[0];
-        let axes = evaluator.draft.grid.names.join(", ");
-        let help = format!(
-            "remove them, or give a size as in `[{axes} = 5]`; a table is declared outside the step"
-        );
         return Diagnostic::error(
             first_axis.span,
-            "a local field is over every axis of the grid",
+            format!("`{}` cannot be a local, because {reason}", field.name),
         )
-        .label("these axes make a table")
-        .help(help)
+        .label("these axes make it read-only")
+        .help("a read-only field is declared outside the step")
         .into();
     }
     let start = start_value(evaluator, field.name, field.start.as_ref())?;
     let declared = add_fields(&mut evaluator.draft, field, shape, start)?;
-    store(&mut evaluator.draft, declared, start, &NO_RANGES, true)?;
+    store(
+        &mut evaluator.draft,
+        declared,
+        start,
+        &Restriction::NONE,
+        true,
+    )?;
     Ok(declared)
 }
 
@@ -93,7 +98,7 @@ fn add_local_scalar(
     let start = start_value(evaluator, scalar.name, scalar.start.as_ref())?;
     let draft = &mut evaluator.draft;
     let id = draft.scalars.add_local();
-    if is_declared_complex(draft, scalar.type_name, start.value)? {
+    if is_complex_scalar(draft, scalar.type_name, start.value)? {
         let imaginary = draft.scalars.add_local();
         draft.scalars.join_parts(id, imaginary);
     }

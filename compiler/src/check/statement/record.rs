@@ -12,15 +12,17 @@ use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::Evaluator;
 use crate::check::names::Binding;
 use crate::check::operations::coverage::{covered_region, first_varying_axis};
+use crate::check::operations::gather::sample_to_array;
+use crate::check::operations::layers::layers_along;
 use crate::check::operations::parts::tied_parts;
-use crate::check::operations::sample::sample_within;
+use crate::check::operations::sample::{Corners, at_corners};
 use crate::check::operations::size::indices_of_value;
 use crate::check::operations::uniform::off_the_grid;
 use crate::check::values::expect::expect_any_number;
-use crate::check::values::{GraphTerm, NO_RANGES, SpannedValue};
+use crate::check::values::{DataAxes, GraphTerm, NO_RANGES, Restriction, SpannedValue};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Formula, PointSetId, Record, RecordAxis};
-use crate::region::Region;
+use crate::program::{Formula, Layers, PointSetId, Record, RecordAxis};
+use crate::region::{AXES, Region};
 
 pub fn declare_record(
     evaluator: &mut Evaluator<'_>,
@@ -56,6 +58,7 @@ fn records_of(
     let mut parts = items_by_part(draft, operand)?;
     let terms = parts.concat();
     let mut set = common_set(draft, &terms, span)?;
+    let data = common_layers(draft, &terms, span)?;
     let mut axes = Vec::new();
     if let Some(region) = recorded_box(draft, operand, &terms, set)? {
         for (position, &axis) in draft.grid.axes.iter().enumerate() {
@@ -72,12 +75,21 @@ fn records_of(
         set = Some(points);
         for term in parts.iter_mut().flatten() {
             if first_varying_axis(draft, *term).is_some() {
-                let samples = sample_within(draft, *term, points, region, span)?;
-                *term = draft.terms.term(samples);
+                let own_axes = draft.terms.summary(term.id).data;
+                let corners = Corners {
+                    set: points,
+                    indices: region,
+                    has_axis: [true; AXES],
+                    layers: data.filtered(|axis| own_axes.contains(axis)),
+                };
+                let ready = at_corners(draft, *term, corners, None, span)?;
+                *term = GraphTerm::of(sample_to_array(draft, &ready, span)?);
             }
         }
     }
 
+    let mut layers = data;
+    layers.points = set.filter(|_| axes.is_empty());
     let mut records = Vec::new();
     for (name, items) in part_names(name.text, parts.len() == 2)
         .into_iter()
@@ -85,10 +97,10 @@ fn records_of(
     {
         let mut roots = Vec::new();
         for item in items {
-            roots.push(off_the_grid(draft, item, span)?);
+            roots.push(off_the_grid(draft, item.id, layers, span)?);
         }
         records.push(Record {
-            data: Default::default(),
+            data,
             name,
             every,
             set,
@@ -125,12 +137,25 @@ fn items_by_part(
     Ok(parts)
 }
 
+/// The layers along the data axes of any item at which all items can be read.
+fn common_layers(draft: &ProgramDraft, terms: &[GraphTerm], span: Span) -> CheckResult<Layers> {
+    let mut axes = DataAxes::NONE;
+    let mut common = Restriction::NONE;
+    for &term in terms {
+        axes = axes.union(draft.terms.varying_axes(term, &draft.grid).data);
+        common = common.intersect(draft.terms.restriction(term));
+    }
+    layers_along(draft, axes, &common.data_ranges, span)
+}
+
 fn common_set(
     draft: &ProgramDraft,
     terms: &[GraphTerm],
     span: Span,
 ) -> CheckResult<Option<PointSetId>> {
-    let mut sets = terms.iter().filter_map(|term| term.point_set());
+    let mut sets = terms
+        .iter()
+        .filter_map(|&term| draft.terms.varying_axes(term, &draft.grid).points);
     let Some(one) = sets.next() else {
         return Ok(None);
     };

@@ -8,7 +8,7 @@ use super::terms::TermGraph;
 use super::value::{SpannedValue, Value, snapped};
 use crate::check::errors::CheckResult;
 use crate::check::errors::budget::ExpansionBudget;
-use crate::check::errors::limits::MAX_OFFSET;
+use crate::check::errors::limits::MAX_LONG_OFFSET;
 use crate::check::errors::wording::show;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Graph, Leaf, Node, NodeId, Offset, Op, Scale};
@@ -98,6 +98,14 @@ impl AffineSubscript {
     }
 }
 
+/// The leaf that stands first in a sum, as `x` does in `x - dt * v + 1`.
+pub fn first_term(graph: &Graph, mut id: NodeId) -> Option<Leaf> {
+    while let Node::Apply(Op::Add | Op::Sub, [left, ..]) | Node::Hold(left) = graph[id] {
+        id = left;
+    }
+    graph[id].as_leaf()
+}
+
 /// Reads a node as a map of its one operand that is not a constant.
 fn as_affine_map(graph: &Graph, node: Node) -> Option<(NodeId, AffineMap)> {
     let map = |inner, slope, plus| Some((inner, AffineMap { slope, plus }));
@@ -106,7 +114,6 @@ fn as_affine_map(graph: &Graph, node: Node) -> Option<(NodeId, AffineMap)> {
         _ => None,
     };
     match node {
-        Node::Lookup(..) => todo!("FIELDS"),
         Node::Hold(inner) => map(inner, 1.0, 0.0),
         Node::Apply(Op::Neg, [inner, ..]) => map(inner, -1.0, 0.0),
         Node::Apply(op, [a, b, ..]) => match (op, constant(a), constant(b)) {
@@ -119,7 +126,7 @@ fn as_affine_map(graph: &Graph, node: Node) -> Option<(NodeId, AffineMap)> {
             (Op::Div, _, Some(number)) => map(a, 1.0 / number, 0.0),
             _ => None,
         },
-        Node::Leaf(_) | Node::Shift(..) => None,
+        Node::Leaf(_) | Node::Shift(..) | Node::Lookup(..) => None,
     }
 }
 
@@ -133,14 +140,14 @@ impl AffineMap {
         } else {
             slope
         };
-        if scale.fract() != 0.0 || !(1.0..=Scale::MAX.into()).contains(&scale) {
+        if scale.fract() != 0.0 || !(1.0..=f64::from(Scale::MAX)).contains(&scale) {
             let role = if divides { "divisor" } else { "factor" };
             return wrong_scale(role, scale, axis, span).into();
         }
         if divides && !is_floored {
             return Diagnostic::error(span, "an index must be a whole number")
                 .label("this falls between points")
-                .help(format!("round it down: `[floor({axis}/{scale})]`"))
+                .help(format!("round it down, as in `[floor({axis}/{scale})]`, or interpolate: `[{axis} = {axis}/{scale}]`"))
                 .into();
         }
 
@@ -152,25 +159,24 @@ impl AffineMap {
         } else {
             snapped(self.plus)
         };
-        let error = |message| {
+        let error = |message: &str| {
             Diagnostic::error(span, message).label(format!("this is {}", show(self.plus)))
         };
         if plus.fract() != 0.0 {
-            return error("an offset must be a whole number".into()).into();
+            return error("an offset must be a whole number").into();
         }
-        // `shift` applies the true limit, in points of the field. This only keeps the arithmetic in range.
         match Offset::scaled(times as i64, plus as i64, over as i64) {
-            Some(offset) if plus.abs() <= f64::from(i16::MAX) => Ok(offset),
-            _ => error(format!("an offset may be at most {MAX_OFFSET}")).into(),
+            Some(offset) if plus.abs() <= MAX_LONG_OFFSET as f64 => Ok(offset),
+            _ => error("an offset may be at most 2^30").into(),
         }
     }
 }
 
 fn wrong_scale(role: &str, scale: f64, axis: &str, span: Span) -> Diagnostic {
     let help = if scale < 0.0 {
-        "no read runs backwards; a `boundary` with `reflect` or `mirror` gives the image beyond an edge".into()
+        format!("a flip takes a computed index: `e[{axis} = n{axis}-1 - {axis}]`")
     } else {
-        format!("scales nest, as in `e[4*{axis}][4*{axis}]` or `e[floor({axis}/2)][3*{axis}]`")
+        format!("scales nest, as in `e[4*{axis}][4*{axis}]`, and `e[{axis} = ...]` takes any index")
     };
     Diagnostic::error(
         span,

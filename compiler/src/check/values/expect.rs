@@ -88,7 +88,9 @@ pub fn not_constant(terms: &TermGraph, operand: SpannedValue, what: &str) -> Dia
             } => "this reads a field",
             NodeSummary { has_time: true, .. } => "this depends on `t`, which is not a constant",
             NodeSummary { has_f64: true, .. } => "this depends on a scalar or a reduction",
-            summary if summary.has_coordinates() => "this depends on a coordinate",
+            summary if summary.has_coordinates() || !summary.data.is_empty() => {
+                "this depends on a coordinate"
+            }
             _ if term.restriction != RestrictionId::NONE => "this holds a range, `zeros` or `crop`",
             _ => "this is known only when the program runs",
         },

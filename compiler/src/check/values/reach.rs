@@ -69,6 +69,11 @@ impl ReadReach {
         behind.max(ahead).div_ceil(POINT as u64) as i64
     }
 
+    /// Whether every read is at the very index that is computed.
+    pub fn stays(self) -> bool {
+        self == ReadReach::HERE
+    }
+
     pub fn is_scaled_too_far(self) -> bool {
         self.least_slope < POINT / MAX_TOTAL_SCALE || self.greatest_slope > POINT * MAX_TOTAL_SCALE
     }
@@ -121,6 +126,22 @@ impl IndexInterval {
         IndexInterval {
             lo: self.lo.min(other.lo),
             hi: self.hi.max(other.hi),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.lo >= self.hi
+    }
+
+    pub fn contains(self, other: IndexInterval) -> bool {
+        self.lo <= other.lo && other.hi <= self.hi
+    }
+
+    /// With so many more indices at each end.
+    pub fn widened(self, by: i64) -> IndexInterval {
+        IndexInterval {
+            lo: self.lo.saturating_sub(by),
+            hi: self.hi.saturating_add(by),
         }
     }
 

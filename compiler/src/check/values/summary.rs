@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use super::axes::{DataAxes, IndexAxis};
 use super::reach::{GivenSpan, IndexInterval, ReadReach};
 use crate::check::errors::limits::{MAX_F32_AXIS_SIZE, MAX_OFFSET};
-use crate::program::{Boundary, Dimension, Field, Mode, Offset, Offsets};
+use crate::program::{
+    Boundary, DataAxis, Dimension, ElementType, Field, Lookup, Mode, Offset, Offsets,
+};
 use crate::region::{AXES, Axis, Point, by_axis};
 
 /// What a node depends on along one axis. Each interval holds the indices at which the node may be computed, as far as
@@ -37,7 +40,12 @@ impl AxisSummary {
         self.reach.is_some()
     }
 
-    fn varying() -> AxisSummary {
+    /// The indices at which its boundaries give a value, however far from the edge.
+    pub fn possible(&self) -> IndexInterval {
+        self.readable.intersect(self.within_image)
+    }
+
+    pub fn varying() -> AxisSummary {
         AxisSummary {
             reach: Some(ReadReach::HERE),
             always_varies: true,
@@ -53,7 +61,7 @@ impl AxisSummary {
         }
     }
 
-    fn of_read(boundary: Boundary, span: Range<i64>) -> AxisSummary {
+    pub fn of_read(boundary: Boundary, span: Range<i64>) -> AxisSummary {
         let Boundary { low, high } = boundary;
         let Range { start, end } = span;
         let readable = IndexInterval::new(
@@ -124,13 +132,21 @@ impl AxisSummary {
     }
 }
 
-/// Each flag but `is_condition` holds if it holds for any part of the node.
+/// Each flag but `is_condition` and `is_wide` holds if it holds for any part of the node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeSummary {
     pub along: [AxisSummary; AXES],
     /// A fixed coordinate that it reads on each axis, or 0. A value that does not vary is computed there.
     pub anchor: Point,
+    /// The data axes along which it varies.
+    pub data: DataAxes,
     pub is_condition: bool,
+    /// A number that has the type f64 because of a field, whatever the program's precision.
+    pub is_wide: bool,
+    /// A read of an f64 field.
+    pub has_wide_read: bool,
+    /// A [`Deferred`](super::deferred::Deferred) value.
+    pub has_deferred: bool,
     pub has_shift: bool,
     /// A shift with a factor or a divisor.
     pub has_scale: bool,
@@ -140,9 +156,8 @@ pub struct NodeSummary {
     pub has_random: bool,
     /// It differs from one point of a point set to the next.
     pub is_per_point: bool,
-    /// A scalar, a reduction or a sample, which are kept in f64 whatever the precision.
+    /// A scalar, a reduction or a sample, which records and scalars take in f64 whatever the precision.
     pub has_f64: bool,
-    pub has_sample: bool,
     /// The counter of a loop that is not written out.
     pub has_counter: bool,
 }
@@ -164,6 +179,9 @@ impl NodeSummary {
             has_field: true,
             has_time: field.has(Dimension::Time),
             is_per_point: field.point_set().is_some(),
+            data: field.layers().axes().collect(),
+            is_wide: field.element == ElementType::F64,
+            has_wide_read: field.element == ElementType::F64,
             ..NodeSummary::default()
         };
         let has_axis = field.axes();
@@ -183,14 +201,21 @@ impl NodeSummary {
         summary
     }
 
-    /// Of random numbers that differ along these axes.
-    pub fn of_noise(axes: &[Axis]) -> NodeSummary {
+    pub fn of_data_coordinate(axis: DataAxis) -> NodeSummary {
+        NodeSummary {
+            data: DataAxes::of(axis),
+            ..NodeSummary::default()
+        }
+    }
+
+    /// Random numbers differ along whichever axes their target has, so they demand none.
+    pub fn of_noise() -> NodeSummary {
         let mut summary = NodeSummary {
             has_random: true,
             ..NodeSummary::default()
         };
-        for &axis in axes {
-            summary.along[axis] = AxisSummary::varying();
+        for along in &mut summary.along {
+            along.always_varies = true;
         }
         summary
     }
@@ -207,19 +232,44 @@ impl NodeSummary {
         self.has_random || self.along.iter().any(AxisSummary::varies)
     }
 
+    /// Whether it has one value for all points, layers and members of a point set.
+    pub fn is_uniform(&self) -> bool {
+        !self.varies() && !self.is_per_point && self.data.is_empty()
+    }
+
+    pub fn depends_on(&self, axis: IndexAxis) -> bool {
+        match axis {
+            IndexAxis::Grid(axis) => self.along[axis].varies(),
+            IndexAxis::Data(axis) => self.data.contains(axis),
+        }
+    }
+
+    /// Of the same expression where nothing outside it moves its reads along this axis any more.
+    pub fn forget(&mut self, axis: IndexAxis) {
+        match axis {
+            IndexAxis::Grid(axis) => self.along[axis] = AxisSummary::default(),
+            IndexAxis::Data(axis) => self.data = self.data.without(DataAxes::of(axis)),
+        }
+    }
+
     pub fn has_coordinates(&self) -> bool {
         self.along.iter().any(|along| along.has_coordinate)
     }
 
     /// Whether it would be a constant if the loops round it were written out.
     pub fn is_constant_in_each_iteration(&self) -> bool {
+        self.has_only_counters_and_coordinates() && !self.has_coordinates() && self.data.is_empty()
+    }
+
+    /// Whether it has the counter of a loop, and nothing else but constants and coordinates.
+    pub fn has_only_counters_and_coordinates(&self) -> bool {
         let has_other_input =
             self.has_field || self.has_time || self.has_random || self.is_per_point || self.has_f64;
-        self.has_counter && !has_other_input && !self.has_coordinates()
+        self.has_counter && !has_other_input
     }
 
     /// Adds what another operand depends on.
-    pub(super) fn absorb(&mut self, other: &NodeSummary) {
+    pub fn absorb(&mut self, other: &NodeSummary) {
         self.along = by_axis(|axis| self.along[axis].join(other.along[axis]));
         self.anchor = by_axis(|axis| self.anchor[axis].max(other.anchor[axis]));
         self.has_shift |= other.has_shift;
@@ -229,11 +279,32 @@ impl NodeSummary {
         self.has_random |= other.has_random;
         self.is_per_point |= other.is_per_point;
         self.has_f64 |= other.has_f64;
-        self.has_sample |= other.has_sample;
+        self.data = self.data.union(other.data);
+        self.has_wide_read |= other.has_wide_read;
+        self.has_deferred |= other.has_deferred;
         self.has_counter |= other.has_counter;
     }
 
-    pub(super) fn shift(&mut self, offsets: Offsets) {
+    /// Makes the summary of a read that of a lookup in it, without the steps. Its limits have been dealt with.
+    pub(super) fn look_up(&mut self, lookup: &Lookup) {
+        for axis in Axis::all() {
+            let follows_the_point = self.along[axis].varies() && !lookup.is_fixed[axis];
+            self.along[axis] = if follows_the_point {
+                AxisSummary::varying()
+            } else {
+                AxisSummary::default()
+            };
+        }
+        let mut stepped = DataAxes::NONE;
+        for (position, axis) in self.data.each().enumerate() {
+            if lookup.counts[AXES + position] > 0 {
+                stepped = stepped.union(axis);
+            }
+        }
+        self.data = self.data.without(stepped);
+    }
+
+    pub fn shift(&mut self, offsets: Offsets) {
         for axis in Axis::all() {
             self.along[axis] = self.along[axis].shifted(offsets.0[axis]);
             if let Offset::At(fixed) = offsets.0[axis] {

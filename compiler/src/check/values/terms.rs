@@ -3,13 +3,15 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
+use super::axes::AxisSet;
+use super::deferred::Deferred;
 use super::restriction::{Restriction, RestrictionId, Restrictions};
 use super::summary::NodeSummary;
 use super::value::{GraphTerm, Type, Value, truth_bits};
 use crate::check::names::Callee;
 use crate::check::values::Parts;
-use crate::program::{Function, Graph, Leaf, Node, NodeId, Offsets, Op, PointSetId};
-use crate::region::Axis;
+use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, PointSetId};
+use crate::region::{Axis, by_axis};
 
 /// A summary takes the memory of about so many nodes.
 const NODES_PER_SUMMARY: usize = 4;
@@ -24,6 +26,8 @@ pub struct TermGraph {
     restrictions: Restrictions,
     /// By the index in `Value::Complex`.
     parts: Vec<Parts>,
+    /// By the number in a `Leaf::Uniform`, which has no other use before the arithmetic is fixed.
+    deferred: IndexSet<Deferred, FxBuildHasher>,
 }
 
 impl TermGraph {
@@ -103,6 +107,7 @@ impl TermGraph {
             )
         };
         one.point_set() == other.point_set()
+            && self.summary(one.id).data == self.summary(other.id).data
             && self.restriction(one) == self.restriction(other)
             && Axis::all().all(|axis| points_along(one, axis) == points_along(other, axis))
     }
@@ -118,7 +123,94 @@ impl TermGraph {
     /// Whether `term` counts as having a value at each index of the axis, as opposed to one for all.
     pub fn varies_along(&self, term: GraphTerm, axis: Axis) -> bool {
         let summary = self.summary(term.id);
-        summary.along[axis].varies() || summary.has_random || self.restriction(term).limits(axis)
+        let restriction = self.restriction(term);
+        // Noise and `zeros` take the point set of the expression in place of the grid's axes.
+        let has_noise_or_zeros = summary.has_random || restriction.limits(axis);
+        let is_over_points = term.point_set().or(restriction.points).is_some();
+        summary.along[axis].varies()
+            || restriction.ranges[axis].is_some()
+            || (has_noise_or_zeros && !is_over_points)
+    }
+
+    /// The axes that a target of `term` must have. Noise and `zeros` fit any target.
+    pub fn needed_axes(&self, term: GraphTerm) -> AxisSet {
+        let summary = self.summary(term.id);
+        let restriction = self.restriction(term);
+        AxisSet {
+            grid: by_axis(|axis| {
+                summary.along[axis].varies() || restriction.ranges[axis].is_some()
+            }),
+            data: summary
+                .data
+                .union(restriction.data_ranges.keys().copied().collect()),
+            points: term.point_set(),
+        }
+    }
+
+    /// The axes along which `term` varies where it has no target.
+    pub fn varying_axes(&self, term: GraphTerm, grid: &Grid) -> AxisSet {
+        let needed = self.needed_axes(term);
+        let restriction = self.restriction(term);
+        AxisSet {
+            grid: by_axis(|axis| grid.axes.contains(&axis) && self.varies_along(term, axis)),
+            data: needed.data.union(restriction.data),
+            points: needed.points.or(restriction.points),
+        }
+    }
+
+    /// The leaf that stands for a value until a statement uses it.
+    pub fn defer(&mut self, deferred: Deferred, mut summary: NodeSummary) -> NodeId {
+        summary.has_deferred = true;
+        let (number, _) = self.deferred.insert_full(deferred);
+        self.add_leaf(Leaf::Uniform(number as u32), summary)
+    }
+
+    pub fn as_deferred(&self, id: NodeId) -> Option<&Deferred> {
+        match self.graph[id] {
+            Node::Leaf(Leaf::Uniform(number)) => Some(&self.deferred[number as usize]),
+            _ => None,
+        }
+    }
+
+    /// A leaf that no statement computes, for an expression that only gives its shape.
+    pub fn stand_in(&mut self, summary: NodeSummary) -> NodeId {
+        let (index, _) = self.summaries.insert_full(summary);
+        self.add_leaf(Leaf::Neighbour(index as u32), summary)
+    }
+
+    /// The inverse of [`TermGraph::term`], without a point set or a restriction.
+    pub fn value_of(&self, id: NodeId) -> Value {
+        match self.graph[id] {
+            Node::Leaf(Leaf::Number(bits)) => Value::Number(f64::from_bits(bits)),
+            Node::Leaf(Leaf::Bits(bits)) => Value::Truth(bits != 0),
+            _ => Value::Varying(GraphTerm::of(id)),
+        }
+    }
+
+    /// `offsets` without the axes along which a node does not vary.
+    pub fn effective_offsets(&self, id: NodeId, offsets: Offsets) -> Offsets {
+        let along = &self.summary(id).along;
+        Offsets(by_axis(|axis| {
+            if along[axis].varies() {
+                offsets.0[axis]
+            } else {
+                Offset::By(0)
+            }
+        }))
+    }
+
+    /// A node at `offsets`, with no check of its reads.
+    pub fn shifted(&mut self, id: NodeId, offsets: Offsets) -> NodeId {
+        match self.effective_offsets(id, offsets) {
+            Offsets::NONE => id,
+            offsets => self.add(Node::Shift(id, offsets)),
+        }
+    }
+
+    /// `term` under another restriction.
+    pub fn with_restriction(&mut self, mut term: GraphTerm, restriction: Restriction) -> GraphTerm {
+        term.restriction = self.restrictions.add(restriction);
+        term
     }
 
     /// A leaf that is in the graph already keeps its summary.
@@ -155,6 +247,14 @@ impl TermGraph {
     }
 
     fn summarise(&self, node: Node) -> NodeSummary {
+        if let Node::Lookup(lookup, [read, ..]) = node {
+            let mut summary = *self.summary(read);
+            summary.look_up(&lookup);
+            for &steps in node.computed_operands() {
+                summary.absorb(self.summary(steps));
+            }
+            return summary;
+        }
         // The last operand has the type of the whole, except in a comparison.
         let (&last, others) = node
             .operands()
@@ -163,9 +263,10 @@ impl TermGraph {
         let mut summary = *self.summary(last);
         for &operand in others {
             summary.absorb(self.summary(operand));
+            summary.is_wide |= self.summary(operand).is_wide;
         }
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Apply(Op::RoundTo(_), _) => summary.is_wide = false,
             Node::Apply(Op::Select, [condition, yes, no, _])
                 if self.summary(condition).is_constant_in_each_iteration() =>
             {
@@ -173,8 +274,9 @@ impl TermGraph {
             }
             Node::Apply(op, _) => summary.is_condition |= is_comparison(op),
             Node::Shift(_, offsets) => summary.shift(offsets),
-            Node::Leaf(_) | Node::Hold(_) => {}
+            Node::Leaf(_) | Node::Hold(_) | Node::Lookup(..) => {}
         }
+        summary.is_wide &= !summary.is_condition;
         summary
     }
 

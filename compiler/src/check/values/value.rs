@@ -80,6 +80,10 @@ impl GraphTerm {
         GraphTerm { id, ..self }
     }
 
+    pub fn without_set(self) -> GraphTerm {
+        GraphTerm { set: None, ..self }
+    }
+
     /// The set at whose points it has its values. The node cannot tell, because all sets share `Leaf::PointIndex`.
     pub fn point_set(self) -> Option<PointSetId> {
         self.set

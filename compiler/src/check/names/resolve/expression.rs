@@ -40,6 +40,13 @@ pub fn resolve_expression<'a>(resolver: &mut Resolver<'a>, expr: &'a Expr<'a>) {
             resolve_series_name(resolver, *name);
             resolve_loop(resolver, terms);
         }
+        ExprKind::Reduction(name, operand, axes) => {
+            resolve_reduction_name(resolver, *name);
+            resolve_expression(resolver, operand);
+            for &axis in axes {
+                resolve_value(resolver, axis);
+            }
+        }
         ExprKind::List(items) => {
             for item in items {
                 resolve_expression(resolver, item);
@@ -68,6 +75,20 @@ fn resolve_series_name<'a>(resolver: &mut Resolver<'a>, name: Name<'a>) {
         binding => resolver.refuse(name, |names| {
             let error = names.wrong_kind(name, binding, "a series");
             error.help("only the built-in `sum`, `min` and `max` take a `for`")
+        }),
+    }
+}
+
+fn resolve_reduction_name<'a>(resolver: &mut Resolver<'a>, name: Name<'a>) {
+    match resolver.bind(name) {
+        Binding::Callee(Callee::Builtin(
+            Builtin::Sum | Builtin::Mean | Builtin::Min | Builtin::Max,
+        )) => {}
+        // What a parameter stands for is known only at each call.
+        Binding::Broken | Binding::Local(_, Role::Parameter) => {}
+        binding => resolver.refuse(name, |names| {
+            let error = names.wrong_kind(name, binding, "a reduction");
+            error.help("only the built-in `sum`, `mean`, `min` and `max` take `along`")
         }),
     }
 }

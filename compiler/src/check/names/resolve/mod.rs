@@ -50,7 +50,7 @@ pub fn resolve<'a>(
 fn global_names<'a>(kind: &DeclarationKind<'a>) -> Vec<Name<'a>> {
     match kind {
         DeclarationKind::Grid(axes) => axes.iter().map(|(name, _)| *name).collect(),
-        DeclarationKind::Const(name, _) => vec![*name],
+        DeclarationKind::Const(name, _) | DeclarationKind::Axis(name, _) => vec![*name],
         DeclarationKind::Points(points) => vec![points.name],
         DeclarationKind::Function(function) => vec![function.name],
         DeclarationKind::Field(field) => vec![field.name],
@@ -82,8 +82,16 @@ fn resolve_declaration<'a>(
         DeclarationKind::Grid(axes) => {
             for (&axis, (name, size)) in Axis::innermost(axes.len()).iter().zip(axes) {
                 resolve_expression(resolver, size);
-                resolver.declare_axis(*name, axis);
+                resolver.declare_axis(*name, Binding::Axis(axis), Binding::Size(axis), None);
             }
+        }
+        DeclarationKind::Axis(name, size) => {
+            resolve_expression(resolver, size);
+            resolve_optional(resolver, defines.size_of(*name));
+            let number = resolver.names.data_axes.len() as u32;
+            let axis = Binding::DataAxis(number);
+            resolver.declare_axis(*name, axis, Binding::DataSize(number), Some("data axis"));
+            resolver.names.data_axes.push(*name);
         }
         DeclarationKind::Const(name, value) => {
             resolve_expression(resolver, value);

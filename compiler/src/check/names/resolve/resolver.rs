@@ -10,7 +10,6 @@ use crate::check::errors::spelling::{did_you_mean, foreign_name_hint};
 use crate::check::names::binding::{Binding, Role};
 use crate::check::names::table::{Droppable, Names};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::region::Axis;
 
 /// What surrounds the name being resolved, as far as its errors depend on that.
 #[derive(Default)]
@@ -107,10 +106,17 @@ impl<'a> Resolver<'a> {
     }
 
     /// Declares `x`, and with it `nx`.
-    pub fn declare_axis(&mut self, name: Name<'a>, axis: Axis) {
+    pub fn declare_axis(
+        &mut self,
+        name: Name<'a>,
+        axis: Binding,
+        its_size: Binding,
+        kind: Option<&'static str>,
+    ) {
         let size = format!("n{name}");
         let same_name = self.visible.find(name.text);
-        let is_repeated = same_name.is_some_and(|entry| matches!(entry.binding, Binding::Axis(_)));
+        let is_repeated = same_name
+            .is_some_and(|entry| matches!(entry.binding, Binding::Axis(_) | Binding::DataAxis(_)));
         if let Some(first) = self.visible.find(&size).and_then(|entry| entry.declared)
             && !is_repeated
         {
@@ -121,8 +127,8 @@ impl<'a> Resolver<'a> {
                     .help("rename one of them")
             });
         }
-        self.declare(name, Binding::Axis(axis), None);
-        self.visible.add_size(size, axis, name.span);
+        self.declare(name, axis, kind);
+        self.visible.add_size(size, its_size, name.span);
     }
 
     /// Declares a name for the rest of the innermost scope. It may hide the names of the other scopes.
@@ -316,7 +322,7 @@ fn declared_twice(name: Name<'_>, first: ScopeEntry) -> Diagnostic {
             return Diagnostic::error(name.span, "`t` is taken: it is the number of the step")
                 .label("choose another name");
         }
-        Binding::Size(_) => "as the size of this axis",
+        Binding::Size(_) | Binding::DataSize(_) => "as the size of this axis",
         _ => "first declared here",
     };
     Diagnostic::error(name.span, format!("`{name}` is declared twice"))

@@ -7,7 +7,6 @@ use stencilc_grammar::ast::Name;
 use crate::check::names::binding::{Binding, Callee, Role};
 use crate::check::names::builtin::Builtin;
 use crate::diagnostic::Span;
-use crate::region::Axis;
 
 #[derive(Clone, Copy)]
 pub struct ScopeEntry {
@@ -86,9 +85,9 @@ impl<'a> VisibleNames<'a> {
         self.entries.insert(name, entry);
     }
 
-    pub fn add_size(&mut self, name: String, axis: Axis, declared: Span) {
+    pub fn add_size(&mut self, name: String, binding: Binding, declared: Span) {
         let entry = ScopeEntry {
-            binding: Binding::Size(axis),
+            binding,
             declared: Some(declared),
         };
         self.sizes.push((name, entry));
