@@ -32,16 +32,14 @@ impl ListTables {
         version.index().checked_sub(FIRST_VERSION)
     }
 
-    /// `blank` is the table without its values.
-    pub fn add(&mut self, blank: Field, values: &[f64]) -> Version {
+    /// `table` is yet to get its name and its values.
+    pub fn add(&mut self, mut table: Field, values: &[f64]) -> Version {
         let bits = values.iter().map(|value| value.to_bits()).collect();
-        let entry = self.0.entry((blank.element, bits));
+        let entry = self.0.entry((table.element, bits));
         let position = entry.index();
-        entry.or_insert_with(|| Field {
-            name: format!("list.{position}"),
-            start_kind: StartKind::Listed(Arc::from(values)),
-            ..blank
-        });
+        table.name = format!("list.{position}");
+        table.start_kind = StartKind::Listed(Arc::from(values));
+        entry.or_insert(table);
         Version::new(FIRST_VERSION + position)
     }
 

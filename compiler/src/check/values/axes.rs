@@ -105,15 +105,6 @@ impl AxisSet {
         self.grid.contains(&true)
     }
 
-    pub fn contains(self, dimension: Dimension) -> bool {
-        match dimension {
-            Dimension::Axis(axis) => self.grid[axis],
-            Dimension::Data(axis) => self.data.contains(axis),
-            Dimension::Points(set) => self.points == Some(set),
-            Dimension::Time => false,
-        }
-    }
-
     pub fn without(self, other: AxisSet) -> AxisSet {
         AxisSet {
             grid: by_axis(|axis| self.grid[axis] && !other.grid[axis]),
