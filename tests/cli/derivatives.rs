@@ -330,6 +330,135 @@ fn a_sum_of_squares_that_cancels_is_no_kink_wherever_its_root_is() {
     assert_eq!(at_rest.array("g.npy"), array![0.0, 0.0].into_dyn());
 }
 
+/// With `u` 1 at two nodes, whose weights are 0 in sum if `w` balances them.
+#[test]
+fn the_negative_weights_of_a_sinc_can_cancel_a_sum_of_squares() {
+    // The weights of a position half way between two nodes are alike on both sides, and that of node 2 is negative.
+    let text = "points p: sinc = [[3.5]]  field e = u^2  field spread\nstep { spread[@p] += 1 }";
+    let probe = folder("f64", text, &[0.0; 8]);
+    probe.stdout("run p.stencil --save spread=weights.npy");
+    let weights = probe.array("weights.npy");
+    let (negative, positive) = (weights[2], weights[3]);
+    assert!(negative < 0.0 && positive > 0.0);
+
+    // Each term is the product of the two weights, but for its sign.
+    let squares = format!("(if x == 2 then {positive:e} else {:e}) * u^2", -negative);
+    let command = "gradient p.stencil --load u=u.npy --sum r --wrt u=g.npy";
+    let mut at = [0.0; 8];
+    let text = format!("points p: sinc = [[3.5]]  step {{ record r = sqrt(({squares})[@p]) }}");
+    let at_rest = folder("f64", &text, &at);
+    at_rest.stdout(command);
+    assert_eq!(at_rest.array("g.npy").sum(), 0.0);
+    at[2..4].fill(1.0);
+    assert_failure(
+        &folder("f64", &text, &at).output(command),
+        1,
+        &["p.stencil:2:"],
+    );
+
+    // A source takes from node 2 all that it holds.
+    let start = format!("field e = {:e} * u^2", -negative);
+    let text = format!(
+        "points p: sinc = [[3.5]]  {start}  step {{ e[@p] += u[x = 3]^2\nv[x = 2] = sqrt(e) }}"
+    );
+    assert_refused(&text, &at, &["p.stencil:2:"]);
+}
+
+#[test]
+fn a_sum_of_squares_along_an_axis_is_a_norm_unless_it_cancels() {
+    for text in [
+        "axis k = 2  field e[k, x] = (k + 1) * u  step { v = sqrt(sum(e^2 along k)) }",
+        "axis k = 2  field e = sum(((k + 1) * u)^2 along k)  step { v = sqrt(e) }",
+    ] {
+        let slope = |u: f64| if u == 0.0 { 0.0 } else { 5f64.sqrt() };
+        assert_slopes("f64", text, &[0.0, 2.0], slope);
+    }
+    for text in [
+        "axis k = 2  field w[k] = 1 - 2 * k  step { v = sqrt(sum(w * u^2 along k)) }",
+        "axis k = 2  field w[k] = 1 - 2 * k  field e = sum(w * u^2 along k)\nstep { v = sqrt(e) }",
+        "axis k = 2  field w = 4 - 5 * x  step { v = sum(sqrt(sum(k * w * u^2 along x)) along k) }",
+    ] {
+        assert_refused(text, &[1.0, 2.0], &["p.stencil:2:"]);
+    }
+}
+
+#[test]
+fn a_root_of_zero_is_found_through_layers_and_computed_indices() {
+    for text in [
+        "field s = sqrt(u)\nstep { v = s[x = nx-1 - x]^2 }",
+        "field s = sqrt(u)  boundary s: -mirror\nfield d = 1 - 2 * x  step { v = s[x - clamp(1 + d, -2, 2) / 2]^2 + s^2 }",
+        "axis k = 2  field s[k, x] = sqrt(u)\nstep { v = s[k = 1]^2 }",
+        "axis k = 2  field s[k]  step { s = sqrt(min(u)) * k\nv = sum(s^2) }",
+        "points p = [[0]]  field s[p]  step { s = sqrt(u)[@p]\nv = sum(s^2) }",
+        "field s: f16  step { s = sqrt(u)\nv = s^2 }",
+    ] {
+        assert_refused(text, &[0.0, 2.0], &["p.stencil:2:"]);
+        folder("f64", text, &[0.5, 1.5]).stdout(COMMAND);
+    }
+    // A neighbour of weight 0 is not used.
+    let text = "field s = sqrt(u)  field i = 0  step { v = s[x = i]^2 }";
+    assert_slopes("f64", text, &[4.0, 0.0], |u| u / 2.0);
+}
+
+#[test]
+fn ties_along_an_axis_share_the_derivative() {
+    let at = [3.0, 1.0, 3.0];
+    for text in [
+        "axis k = 2  field e[k, x] = u  step { v = max(e along k) }",
+        "axis k = 2  field e[k, x] = u  field top = max(e along k)  step { v = top }",
+    ] {
+        assert_slopes("f32", text, &at, |_| 1.0);
+    }
+    for text in [
+        "axis k = 2  step { v = sum(max(u * (k + 1) along x) along k) }",
+        "axis k = 2  field top[k] = max(u * (k + 1) / 0.7 along x)  step { v = sum(top) * 0.7 }",
+    ] {
+        assert_slopes("f32", text, &at, |u| if u == 3.0 { 4.5 } else { 0.0 });
+    }
+}
+
+#[test]
+fn rounding_to_a_float_has_slope_one_and_to_a_whole_number_none() {
+    let at = [1.0 + 2f64.powi(-12), 2.5];
+    for text in [
+        "field s: f16 = u  step { v = s^2 }",
+        "field s: f16  step { s = u  v = s^2 }",
+        "step { field s: bf16 = u  v = s^2 }",
+    ] {
+        assert_slopes("f64", text, &at, |u| if u < 2.0 { 2.0 } else { 5.0 });
+    }
+    for text in [
+        "field s: u8 = u  step { v = s * u }",
+        "field s: i16  step { along x { s = u }  v = s * u }",
+        "step { field s: u8 = u  v = s * u }",
+    ] {
+        assert_slopes("f64", text, &at, f64::round_ties_even);
+    }
+
+    // The start values count until they are overwritten or added to.
+    let source = "grid x = 4  points p = [[1]]  field s: u8 = 3  field v
+        step { v = 2 * s  s[x = 0] = s + 1  s[@p] += 1  v += s }";
+    let folder = Folder::with(source);
+    folder.stdout("gradient p.stencil --sum v --wrt s=g.npy");
+    assert_eq!(folder.array("g.npy"), array![2.0, 2.0, 3.0, 3.0].into_dyn());
+}
+
+#[test]
+fn an_f64_field_has_an_f64_derivative_in_an_f32_program() {
+    let source =
+        "precision f32  grid x = 3  steps 2  field total: f64 = 0.1 * (x + 1)  field v: f64
+        step { total *= total  v = if x > 0 then total / 3 else 0 }";
+    let folder = Folder::with(source);
+    folder.stdout("gradient p.stencil --sum v --wrt total=g.npy");
+    for (&found, start) in folder.array("g.npy").iter().zip([0.0f64, 0.2, 0.3]) {
+        assert!((found - 4.0 * start.powi(3) / 3.0).abs() < 1e-16, "{found}");
+    }
+
+    // In f32 the product is 1, and in f64 it is more.
+    let text = "field total: f64  step { total = if u * 10 > 1 then 3 * u else u  v = total }";
+    assert_slopes("f32", text, &[0.1], |_| 1.0);
+}
+
 #[test]
 fn a_sum_of_squares_may_cancel_where_no_root_of_zero_follows() {
     let assert_uses = |value: &str, slope: fn(f64) -> f64| {

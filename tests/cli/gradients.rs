@@ -144,6 +144,48 @@ fn what_has_no_derivative_is_refused_by_name() {
 }
 
 #[test]
+fn only_an_index_that_the_compiler_cannot_follow_is_scattered() {
+    for (read, scatters) in [
+        ("u[k = 2]", false),
+        ("u[k + 1, x-1]", false),
+        ("u[k = nk-1 - k]", false),
+        ("u[x + u]", true),
+    ] {
+        let folder = Folder::with(format!(
+            "grid x = 20  axis k = 5  field u[k, x]  boundary u: periodic  boundary u along k: periodic
+             step {{ u += {read} }}"
+        ));
+        let adjoint = folder.stdout("emit p.stencil --stage program --sum u --wrt u");
+        assert_eq!(adjoint.contains("Deposit"), scatters, "{adjoint}");
+    }
+}
+
+#[test]
+fn repeated_steps_check_the_indices_that_the_run_had() {
+    // The tape needs nothing of `i`, which would leave the field if it went on from the end of the run.
+    let folder = Folder::with(
+        "grid x = 40  steps 30  field u = random(1)  field i  field seen  field ramp = x
+         step { u = sin(u)  seen = ramp[x = i]  i += 1.25 }",
+    );
+    folder.gradient("--sum u --wrt u=all.npy");
+    let report = folder.gradient("--sum u --wrt u=few.npy --memory 3K");
+    assert!(report["measured"]["recomputed_steps"].as_u64().unwrap() > 0);
+    assert_eq!(folder.bytes("few.npy"), folder.bytes("all.npy"));
+}
+
+#[test]
+fn an_index_that_mixes_a_point_with_its_corners_is_refused() {
+    let folder = Folder::with(
+        "grid y = 4, x = 5  points p = [[1, 1.5]]  field py[p] = 2.5  field u  step { record r = u[y = py][@p] }",
+    );
+    folder.refuses_gradient(
+        "--sum r --wrt u=g.npy",
+        1,
+        &["`u`", "both the point and the grid"],
+    );
+}
+
+#[test]
 fn the_adjoint_is_a_program_to_emit_and_explain() {
     let folder = Folder::with(SHOT);
     let text = folder.stdout("emit p.stencil --stage program --fit traces --wrt speed");

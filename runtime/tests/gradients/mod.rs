@@ -2,6 +2,7 @@
 //! where it is smooth, and bit for bit among plans, ranks and budgets.
 
 mod problem;
+mod written;
 
 use fastrand::Rng;
 use stencilc_compiler::check;
@@ -14,66 +15,6 @@ use crate::{draw_request, programs, same, threads_as_ranks};
 
 const USUAL_SEEDS: std::ops::Range<u64> = 0..60;
 const PLANS_EACH: usize = 1;
-
-/// What the drawn programs have too seldom: several grids, and scalars and tables that are read in every way.
-const WRITTEN: [&str; 8] = [
-    "grid y = 4, x = 9  steps 4  points p = [[1.5, 2]]  field u = random(1)  field v = random(2)  scalar s = 0.5
-     step {
-         u = sin(u + v[x+1] * s)  record line = [u[y = 1]^2, s / (2 + v[y = 0, x = 1]), (u * v)[y = 2, x-1] / sum(u)]
-         record ends = [s^2, max(u) * sum(v)] every 2  record heard = [s * u[@p], v[@p]^2]  record all = u * v[y+1]
-     }",
-    "grid y = 3, x = 11  steps 3  points p = [[1.5, 10]]  scalar g = 0.5 + 0.2j  field k = random(3)
-     field z = random(1) + 1j * sqrt(g + k)  boundary z along x: periodic(0.9 * exp(2j))  boundary z along y: periodic(-1)
-     step {
-         z += 0.1j * laplace(z, 2) + g * z[y+4] / (3 + z) * exp(1j * k) / 4  z[@p] += g * z[x+1]^2 / 8
-         k *= abs(2 + z) / 3  g = mean(sqrt(4 + z)) / 4  record heard = z[@p] / g
-     }",
-    "grid y = 5, x = 30  steps 4  field u = random(1)  field left[y, x = 0..4] = random(2)
-     field right[y = 1..5, x = 25..30] = u^2  boundary u: mirror  boundary left, right: constant(0)
-     step {
-         left = 0.7 * left + diff(u, x, 1, 2) * u  right = sin(right[x-1]) + u[y-1]
-         u += (left - right * right[y+1]) / 4  record edge = sum(crop(u, x, 20, 28) * right)
-     }",
-    "grid y = 9, x = 17  steps 2  field u = random(1)  field f = random(2)
-     fn blur(e, a) = (e[a-1] + 2*e + e[a+1]) / 4
-     fn up(e, a) = (e[floor(a/2)] + e[floor((a+1)/2)]) / 2
-     fn smooth(v, b) { for colour in 0..2 { v += if (x + y) % 2 == colour then (b + laplace(v, 1)) / 4 else 0 } }
-     fn cycle(v, b) {
-         smooth(v, b)
-         if size(v, y) > 3 {
-             field r = b + laplace(v, 1)  field coarse = 4 * blur(blur(r, x), y)[2*y, 2*x]  field e = zeros(coarse)
-             cycle(e, coarse)  v += up(up(e, x), y)  smooth(v, b)
-         }
-     }
-     step { cycle(u, f)  record residual = sum((f + laplace(u, 1))^2) }",
-    "grid y = 7, x = 12  steps 6  points gun = [[2.5, 3.25], [4, 9]]  scalar gain = 0.7  field rho = 1 + random(1)
-     field p = random(2)  field vx[y, x = nx + 1]  field vy[y = ny + 1, x]  field b = 1 / (rho + rho[x+1])
-     field damp[x = nx + 1] = 1 - x / 100  field pulse[t] = gain * sin(t)  boundary vy: -mirror
-     step {
-         vx = damp * vx - b * (p - p[x-1]) / 2  vy -= (p - p[y-1]) / (4 * rho)
-         p -= rho * (vx[x+1] - vx + diff(vy, y + 1/2, 1, 2)) / 4
-         vx[@gun] += pulse * b  record heard = (p * vx[x+1] - vy)[@gun] every 2
-     }",
-    "grid z = 4, y = 6, x = 12  steps 3  field u = random(1)  field c[z, y = 2, x = 4] = u[3*y + 1, 3*x]^2
-     field fine[z = 8, y, x = 24] = u[floor(z/2), floor(x/2)]  boundary u: periodic  boundary c: reflect
-     step {
-         c += sin(u[3*y - 1, 3*x + 4] * fine[2*z, 6*x, y = 2]) / 3  fine *= cos(c[floor(z/2) - 1, floor(y/3), floor((x+2)/6)])
-         u += fine[2*z + 1, 2*x] * c[floor(y/4), floor(x/3) + 1] / 4 - mean(c) / 9
-     }",
-    "grid y = 6, x = 9  steps 2  field u = random(1)  field w[y = 3, x = 9] = random(2)  scalar k = 2
-     boundary u along y: constant(0)
-     step {
-         field c  boundary c along y: constant(0)
-         along y { let m = 1 / (1 + 2*k - k * c[y-1])  c = k * m  u = (u + k * u[y-1]) * m  w += sin(u[2*y] * w[y = 1]) / 4 }
-         along -y, x { u += c * u[y+1] + w[floor(y/2), x-1] / 5 }
-     }",
-    "grid y = 5, x = 8  steps 4  points p = [[1, 2.5], [3.5, 6]]  scalar a = 0.4  field u = random(1)
-     field lift[y] = a * y  field wave[t, p] = a * cos(t + p)  field near[p, x] = sin(a + p + x)  field pump[t, x] = a * t / (1 + x)
-     step {
-         u += atan2(lift, 1 + u^2) / 4 + pump * erf(u) / 9 - asin(tanh(u) / 2) * acos(sin(u) / 2) / cosh(u) + round(u) * sign(u) / 9
-         u[@p] += wave * near * pump  a *= 1 + mean(u) / 9  u += normal(3) * a / 9  record seen = sinh(u[@p] / 4) * a
-     }",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Checked {
@@ -274,11 +215,20 @@ fn check_bits(problem: &Problem, budgets: &[f64], rng: &mut Rng) {
     }
 }
 
+/// No difference can follow a rounding to a short float type, which a gradient takes as the identity.
+fn in_f64(source: &str) -> String {
+    let mut source = source.replace("precision f32", "precision f64");
+    for short in [": f16", ": bf16", ": f32"] {
+        source = source.replace(short, ": f64");
+    }
+    source
+}
+
 /// Gives nothing for a failure, so that the other seeds are tried too.
 fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
-        let in_f64 = Problem::draw(&source.replace("precision f32", "precision f64"), seed);
+        let in_f64 = Problem::draw(&in_f64(source), seed);
         let checked = check_value(&in_f64);
         check_bits(
             &Problem::draw(source, seed),
@@ -327,9 +277,9 @@ fn drawn_programs_have_the_gradients_that_differences_give() {
     );
 }
 
-#[test]
-fn so_have_programs_on_several_grids() {
-    let checks = WRITTEN
+/// Differences must be able to follow each of them.
+fn check_written(sources: &[&str]) {
+    let checks = sources
         .iter()
         .flat_map(|source| crate::seeds(0..3).map(|seed| check(source, seed)));
     let all: Vec<_> = checks.collect();
@@ -338,6 +288,21 @@ fn so_have_programs_on_several_grids() {
             .all(|own| own.is_some_and(|own| own != Checked::OnlyForBits)),
         "{all:?}"
     );
+}
+
+#[test]
+fn so_have_programs_on_several_grids() {
+    check_written(&written::ON_SEVERAL_GRIDS);
+}
+
+#[test]
+fn so_have_programs_with_fewer_and_more_axes() {
+    check_written(&written::WITH_AXES);
+}
+
+#[test]
+fn so_have_programs_with_computed_indices() {
+    check_written(&written::WITH_LOOKUPS);
 }
 
 #[test]

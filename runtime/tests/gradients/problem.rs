@@ -115,7 +115,7 @@ impl Problem {
             }
             Declared::Scalar(scalar) => !program.scalars[scalar].is_hidden(),
         };
-        let named: Vec<_> = program
+        let mut named: Vec<_> = program
             .start_order
             .iter()
             .copied()
@@ -139,6 +139,8 @@ impl Problem {
         let outputs: Vec<_> = states
             .chain((0..program.records.len()).map(Dependent::Record))
             .collect();
+        // A field of whole numbers cannot be moved a little.
+        named.retain(|own| !matches!(*own, Declared::Field(id) if program.fields[id].element.is_whole_number()));
         let counts = [outputs.len(), named.len()]
             .map(|all| rng.choice([1, all.div_ceil(2), all, all]).unwrap());
         let (of, by) = (
@@ -147,8 +149,9 @@ impl Problem {
         );
 
         let first_step = rng.choice([0, 0, 7]).unwrap();
+        let in_f64 = interpreted(source);
         let mut state = State::new(
-            interpreted(source),
+            in_f64.clone(),
             Inputs {
                 first_step,
                 ..Inputs::default()
@@ -160,7 +163,7 @@ impl Problem {
         // Start values that are 0, or equal, would lie on kinks.
         let start = |&own: &Declared| {
             let values = values_of(
-                &program,
+                &in_f64.compiled().program,
                 &state,
                 own,
                 first_step + program.steps.unwrap_or(1) + 1,
@@ -268,10 +271,12 @@ impl Problem {
             }
             for (place, &output) in self.spec.dependents.iter().enumerate() {
                 let values: Vec<_> = match output {
-                    Dependent::State(own) => values_of(&self.program, &state, own, 0)
-                        .iter()
-                        .copied()
-                        .collect(),
+                    Dependent::State(own) => {
+                        values_of(&executable.compiled().program, &state, own, 0)
+                            .iter()
+                            .copied()
+                            .collect()
+                    }
                     Dependent::Record(record) => state.records()[record].clone(),
                 };
                 match self.term(&state, place) {
