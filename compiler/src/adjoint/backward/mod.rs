@@ -6,7 +6,8 @@
 //!
 //! | Files | Reverse |
 //! |---|---|
-//! | `statements`, `control`, `ordered` | The step; branches and loops; ordered blocks |
+//! | `statements`, `control` | The step; branches and loops |
+//! | `ordered`, `equations` | Ordered blocks |
 //! | `start_values` | The start values |
 //! | `pullback`, `periodic` | An expression |
 //! | `broadcast` | A read that many points or layers share |
@@ -23,6 +24,7 @@ mod across_layers;
 mod broadcast;
 mod cancellation;
 mod control;
+mod equations;
 mod gather;
 mod ordered;
 mod periodic;

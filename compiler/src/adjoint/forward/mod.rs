@@ -3,4 +3,5 @@
 pub mod linearisation;
 pub mod partials;
 pub mod start_copies;
+mod start_tables;
 pub mod taping;

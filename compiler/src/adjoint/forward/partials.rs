@@ -11,8 +11,7 @@ use crate::adjoint::analysis::activity::Activity;
 use crate::adjoint::analysis::dependence::{Dependence, FlowVariable, Variables, start_of};
 use crate::adjoint::analysis::forms::{Forms, Summing};
 use crate::adjoint::analysis::precision::start_precision;
-use crate::adjoint::builder::draft::{Draft, Lifetime, start_leaf};
-use crate::adjoint::builder::index_box::IndexBox;
+use crate::adjoint::builder::draft::Draft;
 use crate::adjoint::calculus::influence::through_steep;
 use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
 use crate::adjoint::calculus::rules::is_moderate;
@@ -20,11 +19,10 @@ use crate::adjoint::calculus::singular::{cancelled, cancels_in};
 use crate::adjoint::links::{RecordPartial, RecordSeed};
 use crate::adjoint::spec::{AdjointSpec, Dependent};
 use crate::program::{
-    Boundary, Declared, Dimension, ElementType, Field, FieldId, Formula, Function, Graph, Layers,
-    Leaf, Lookup, Node, NodeId, Offset, Offsets, Op, Precision, Program, Record, Reduction, Scalar,
-    StartKind,
+    Declared, Field, Formula, Function, Graph, Leaf, Lookup, Node, NodeId, Offset, Offsets, Op,
+    Precision, Program, Record, Reduction,
 };
-use crate::region::{AXES, Region, by_axis};
+use crate::region::{AXES, by_axis};
 
 #[derive(Default)]
 pub struct ForwardPartials {
@@ -67,11 +65,11 @@ pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardP
     (extended, pass.partials)
 }
 
-struct Lineariser<'a> {
-    program: &'a Program,
+pub(super) struct Lineariser<'a> {
+    pub program: &'a Program,
     spec: &'a AdjointSpec,
     forms: Forms,
-    draft: Draft,
+    pub draft: Draft,
     partials: ForwardPartials,
 }
 
@@ -247,44 +245,6 @@ impl Lineariser<'_> {
         }
     }
 
-    /// The box over which a start value is reduced, and how.
-    fn reduction_of(&self, declared: Declared) -> Option<(Reduction, Region, Layers)> {
-        match declared {
-            Declared::Scalar(scalar) => self.program.scalars[scalar].reduced,
-            Declared::Field(field) => match self.program.fields[field].start_kind {
-                StartKind::Reduced {
-                    reduction,
-                    region,
-                    layers,
-                    ..
-                } => Some((reduction, region, layers)),
-                _ => None,
-            },
-        }
-    }
-
-    fn is_computed_off_grid(&self, declared: Declared) -> bool {
-        match (self.reduction_of(declared), declared) {
-            (Some((_, _, layers)), _) => layers.is_off_grid,
-            (None, Declared::Field(field)) => {
-                let field = &self.program.fields[field];
-                field.is_off_grid() && field.start_kind == StartKind::Plain
-            }
-            (None, Declared::Scalar(_)) => true,
-        }
-    }
-
-    /// As a start value reads it.
-    fn read_of(&self, declared: Declared, graph: &mut Graph) -> NodeId {
-        let leaf = graph.leaf(start_leaf(declared));
-        match declared {
-            Declared::Field(field) => {
-                graph.shifted(leaf, self.draft.program.fields[field].flat_offsets())
-            }
-            Declared::Scalar(_) => leaf,
-        }
-    }
-
     /// Declares something that holds `value`, a partial of the start value of `declared`.
     fn store_partial(
         &mut self,
@@ -303,70 +263,6 @@ impl Lineariser<'_> {
             return StartPartial::StoredAsRoot(self.store(declared, "slope", start));
         }
         StartPartial::Stored(self.store(declared, "slope", Formula::extract(graph, value)))
-    }
-
-    /// Declares a table with the points at which the start value of `declared` is computed. A scalar that is not reduced
-    /// gets a scalar.
-    fn store(&mut self, declared: Declared, suffix: &str, start: Formula) -> Declared {
-        let program = self.program;
-        let shape = match (declared, self.reduction_of(declared)) {
-            (Declared::Scalar(scalar), None) => {
-                let name = format!("{}.{suffix}", program.scalars[scalar].name);
-                return Declared::Scalar(self.draft.add_state_scalar(name, start));
-            }
-            (_, Some((_, region, layers))) => self.table_over(declared, region, layers),
-            (Declared::Field(id), None) => match program.fields[id].start_kind {
-                StartKind::Sampled { within, .. } => self.table_for_corners(id, within, &start),
-                _ => program.fields[id].clone(),
-            },
-        };
-        let table = Field {
-            element: start_precision(program, declared).into(),
-            boundary: [Boundary::NONE; AXES],
-            ..shape.constant_like(suffix, start)
-        };
-        Declared::Field(self.draft.add_field(table, Lifetime::State))
-    }
-
-    /// A table for the terms of the start value of `declared`, which is over `t` if that is.
-    fn table_over(&self, declared: Declared, region: Region, layers: Layers) -> Field {
-        let program = self.program;
-        let mut table = if layers.is_off_grid {
-            program.blank_field(IndexBox::new(program.grid.region(), layers))
-        } else {
-            Field {
-                start_region: Some(region),
-                ..program.blank_field(IndexBox::new(program.span_covering(&region), layers))
-            }
-        };
-        match declared {
-            Declared::Scalar(scalar) => table.name.clone_from(&program.scalars[scalar].name),
-            Declared::Field(field) => {
-                table.name.clone_from(&program.fields[field].name);
-                if program.fields[field].has(Dimension::Time) {
-                    table.dimensions.insert(0, Dimension::Time);
-                }
-            }
-        }
-        table
-    }
-
-    /// A table for `value` at the corners of a sampled field. It would be large with both the grid and the point set, so it
-    /// has each only if it needs it.
-    fn table_for_corners(&self, id: FieldId, within: Region, value: &Formula) -> Field {
-        let fields = &self.draft.program.fields;
-        let reads = || value.reads().map(|(read, _)| &fields[read.start_field()]);
-        let is_random = |leaf| matches!(leaf, Leaf::Random(_) | Leaf::Normal(_));
-        let has_points = value.leaves().any(|leaf| leaf == Leaf::PointIndex)
-            || reads().any(|read| read.point_set().is_some());
-        let has_grid = value
-            .leaves()
-            .any(|leaf| is_random(leaf) || matches!(leaf, Leaf::Coordinate(_)))
-            || reads().any(|read| !read.is_off_grid());
-        let mut layers = fields[id].layers();
-        layers.points = layers.points.filter(|_| has_points || !has_grid);
-        layers.is_off_grid = !has_grid;
-        self.table_over(Declared::Field(id), within, layers)
     }
 
     /// If a start value is the least or the greatest `value`, each term's share of its derivative: `1 / n` for the `n` that
@@ -403,41 +299,6 @@ impl Lineariser<'_> {
         );
         let ties = self.read_of(ties, graph);
         Some(graph.apply(Op::Div, &[tie, ties]))
-    }
-
-    /// Declares another reduction in f64, over the same terms as that of `declared` and along the same axes.
-    fn reduce_like(
-        &mut self,
-        declared: Declared,
-        suffix: &str,
-        reduction: Reduction,
-        start: Formula,
-    ) -> Declared {
-        let (_, region, layers) = self.reduction_of(declared).expect("it is reduced");
-        match declared {
-            Declared::Scalar(scalar) => {
-                let scalar = Scalar {
-                    name: format!("{}.{suffix}", self.program.scalars[scalar].name),
-                    start,
-                    start_checks: Vec::new(),
-                    reduced: Some((reduction, region, layers)),
-                };
-                Declared::Scalar(self.draft.add_scalar(scalar, Lifetime::State))
-            }
-            Declared::Field(field) => {
-                let field = Field {
-                    element: ElementType::F64,
-                    start_kind: StartKind::Reduced {
-                        reduction,
-                        region,
-                        layers,
-                        divisor: 1,
-                    },
-                    ..self.program.fields[field].constant_like(suffix, start)
-                };
-                Declared::Field(self.draft.add_field(field, Lifetime::State))
-            }
-        }
     }
 }
 
