@@ -79,6 +79,10 @@ pub enum Error {
         "`{set}` is past the limit: its {count} points times the grid points of the box round them exceed 2^60"
     )]
     TooManyPoints { set: String, count: usize },
+    #[error(
+        "`{set}` has too many points: a field over it that is read on the grid at a fixed or computed index may have at most 16,777,216 values"
+    )]
+    TooManyLayers { set: String },
     #[error("`{field}` was loaded with {rows} rows over `t`, but a run of {steps} steps from t = {start} needs {}", start + steps)]
     TooFewRows {
         field: String,

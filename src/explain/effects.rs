@@ -76,7 +76,7 @@ impl SegmentStudy<'_> {
         let Some(sweep) = self.planned.prediction.heaviest_sweep() else {
             return Vec::new();
         };
-        let shortest_row = MIN_ROW_LINES * unit(self.model.program.precision);
+        let shortest_row = MIN_ROW_LINES * unit(self.model.schedule.precision);
         let mut blocks = Vec::new();
         for condition in sweep.layers(self.model.machine).conditions() {
             if condition.holds {
@@ -103,8 +103,13 @@ impl SegmentStudy<'_> {
         if schedule.is_ordered() {
             return Effect::Inapplicable("an `along` block goes over the grid once at a time");
         }
+        if schedule.kind.is_direct() {
+            return Effect::Inapplicable("work off the grid has no tiles");
+        }
         if !schedule.passes.repeats {
-            return Effect::Inapplicable("a reduction or a branch comes between any two passes");
+            return Effect::Inapplicable(
+                "a reduction, a branch or work of another kind comes between any two passes",
+            );
         }
         if self.model.is_whole_step() && self.steps < 2 {
             return Effect::Inapplicable("the run has only one step");

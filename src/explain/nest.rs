@@ -98,7 +98,7 @@ impl Study<'_> {
         let threads = planned.prediction.sharing;
         let machine = self.machine();
         let grid = &self.compiled.program.grid;
-        let precision = self.compiled.program.precision;
+        let precision = planned.schedule.precision;
         let ecm = &sweep.ecm;
 
         let layers = sweep.layers(machine);

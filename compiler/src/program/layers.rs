@@ -112,15 +112,26 @@ impl Layers {
         }
     }
 
-    /// Those of its layers that have these indices, on the axes that `index` has.
-    pub fn agreeing_with(mut self, index: &DataIndex) -> Layers {
+    /// Those of [`Layers::indices`] that agree with `index`, on the axes that it has.
+    pub fn indices_with(
+        mut self,
+        index: &DataIndex,
+        points: usize,
+    ) -> impl Iterator<Item = DataIndex> + use<> {
         for range in &mut self.ranges[..usize::from(self.count)] {
             if let Some(along) = index.along(range.axis) {
                 range.start = along;
                 range.end = along + 1;
             }
         }
-        self
+        let point = index.point;
+        if point.is_some() {
+            self.points = None;
+        }
+        self.indices(points).map(move |data| DataIndex {
+            point: point.or(data.point),
+            ..data
+        })
     }
 
     /// Whether it has neither a data axis nor a point set.

@@ -371,14 +371,7 @@ impl StepVerifier<'_> {
             "it runs on {region}{}",
             program.layers_text(&layers)
         );
-        let reduces = matches!(
-            operation,
-            Operation::Reduce { .. } | Operation::Project { .. } | Operation::Scatter { .. }
-        );
-        ensure!(
-            reduces || layers.is_off_grid || layers.points.is_none(),
-            "it has points on the grid"
-        );
+
         if let Operation::Reduce { kept, .. } = operation {
             let has_its_ranges = kept
                 .ranges()

@@ -1,6 +1,7 @@
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
+use super::Total;
 use super::columns::Columns;
 use super::sum::Sum;
 

@@ -193,7 +193,7 @@ fn bytes_of(site: &Site, schedule: &Schedule, slot: Slot, region: Region) -> usi
         Some(table) if schedule.buffers[slot].is_constant => {
             table.project(region).volume() as usize * table.layers().count()
         }
-        _ => region.volume() as usize * class.layers.data_count(),
+        _ => region.volume() as usize * class.layers.data_count() * site.point_count(&class.layers),
     };
     elements * class.element.bytes()
 }

@@ -6,7 +6,7 @@ use super::contents::{Content, Contents};
 use crate::flow::Segment;
 use crate::program::{
     Beyond, DataAxis, FieldId, LOOKUP_AXES, Layers, Leaf, Lookup, MAX_OPERANDS, Node, NodeId,
-    Offset, Offsets, Op, Reduction, Scale, Version,
+    Offset, Offsets, Op, Precision, Reduction, Scale, Version,
 };
 use crate::region::{AXES, by_axis};
 use crate::region::{Axis, Region};
@@ -225,6 +225,9 @@ impl<'a> BodyBuilder<'a> {
 
     /// From 0 to below `count`. Each operation gives its second operand for a NaN.
     fn clamped(&mut self, steps: u32, count: u32) -> u32 {
+        let is_exact =
+            self.sources.segment.precision == Precision::F64 || count <= 1 << f32::MANTISSA_DIGITS;
+        assert!(is_exact, "the checker limits the indices of a lookup");
         let not_negative = self.apply_with_number(Op::Greater, steps, 0);
         self.apply_with_number(Op::Lesser, not_negative, count as i32 - 1)
     }

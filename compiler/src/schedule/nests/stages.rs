@@ -340,7 +340,7 @@ fn output_of(segment: &Segment, contents: &Contents, index: usize) -> Option<Sta
         Operation::Assign { region, layers, .. } => (region, layers),
         Operation::Project { region, layers, .. } => {
             let mut kept = layers.filtered(|axis| target.has(Dimension::Data(axis)));
-            kept.points = None;
+            kept.points = target.point_set();
             (target.flattened(region), kept)
         }
         _ => (target.span, target.layers()),

@@ -164,7 +164,7 @@ impl<'a> SweepContext<'a> {
             let buffer = self.buffer(slot);
             let index = LayerIndex {
                 step: 0,
-                point: buffer.layer_number(self.data, 0),
+                point: buffer.layout.layers.number_with_point(self.data),
             };
             // SAFETY: who may write a point may write its images.
             unsafe { ghosts.push_layer(buffer, index, region, self.piece.wraps) };

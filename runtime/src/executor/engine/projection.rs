@@ -44,6 +44,7 @@ impl Projector {
     ) {
         let projection = kernel.projection;
         let chunk = kernel.chunk(context);
+        let points = context.launch.site.point_count(&projection.layers);
         let flushing = denormals(context.launch.site.program());
         for_each_part(results, chunk.map(Some), |results| {
             let count = results.volume() as usize;
@@ -53,11 +54,7 @@ impl Projector {
             } else {
                 self.columns.start(projection.reduction, count);
             }
-            for data in context
-                .launch
-                .site
-                .each_layer(projection.layers.agreeing_with(context.data))
-            {
+            for data in projection.layers.indices_with(context.data, points) {
                 let mut uniforms = std::mem::take(&mut self.uniforms);
                 let context = context.in_layer::<T>(&data, &mut uniforms);
                 for_each_part(&projection.terms_of(results), chunk.map(Some), |region| {

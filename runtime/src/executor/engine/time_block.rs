@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::direct;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Planned;
-use stencilc_compiler::program::{Operation, Precision, Real, Reduction};
+use stencilc_compiler::program::{MAX_DATA_LAYERS, Operation, Precision, Real, Reduction};
 use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::{Schedule, Slot};
 use stencilc_compiler::total::Total;
@@ -82,11 +82,30 @@ impl PreparedSegment {
     }
 }
 
+/// A kernel counts the layers of a lookup in floating point, and would leave its buffer if that rounded.
+fn check_layer_counts(site: &Site, schedule: &Schedule) -> Result<(), Error> {
+    for slot in schedule
+        .kernels
+        .iter()
+        .flat_map(|kernel| kernel.body.looked_up())
+    {
+        let layers = &schedule.ghosts_of(slot).layers;
+        if let Some(set) = layers.points
+            && (layers.data_count() * site.point_count(layers)) as u64 > MAX_DATA_LAYERS
+        {
+            let set = site.program().point_sets[set].name.clone();
+            return Err(Error::TooManyLayers { set });
+        }
+    }
+    Ok(())
+}
+
 impl Engine {
     pub fn new(site: &Site) -> Result<Engine, Error> {
         let mut segments = Vec::new();
         let mut most_corners = 0;
         for planned in &site.compiled().segments {
+            check_layer_counts(site, &planned.schedule)?;
             let segment = PreparedSegment::new(site, planned);
             let corners = segment.samples.row_length * segment.most_passes as usize;
             most_corners = most_corners.max(corners);
