@@ -622,9 +622,9 @@ fn start_values_reduce_sample_and_look_up_across_ranks() {
     let source = "grid y = 13, x = 11  steps 3  axis k = 3  points p: sinc = [[6.5, 5.25], [12, 0]]
         field g[k, y, x] = random(1)  boundary g: periodic  field ramp[x] = x^2
         field columns[k, x] = sum(g along y)  field rows[y] = mean(g along k, x)  field most[k] = max(g along y, x)
-        field heard = g[@p]  field along[p] = ramp[@p]  field far[k, p] = g[y = 9 * heard, x = 30 * heard]
+        field heard = g[@p]  field sloped[p] = ramp[@p]  field far[k, p] = g[y = 9 * heard, x = 30 * heard]
         field warped = g[k = 1, y = 40 * g[k = 0], x - 3 * g[k = 2]]  scalar all = sum(g * k)
-        field push[t, y, x] = g[k = t / 2, y = 12 - y] + sum(g[k = 0] * t along y)
+        field push[t, y, x] = g[k = t / 2, y = 12 - y] + t * sum(g[k = 0] along y)
         field u  boundary u: periodic
         step { u = u[y-1] + push[y = 0] + push + sum(far) }";
     let jobs = [

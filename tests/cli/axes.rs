@@ -74,7 +74,7 @@ fn start_values_reduce_sample_and_look_up() {
         "grid y = 3, x = 4  axis k = 2  points p = [[1, 0.5], [0.5, 3]]  const c = [5, 7, 11, 13]
          field u[k, y, x]  field ramp[x] = x^2
          field columns[k, x] = sum(u along y)  field rows[y] = mean(u[x+1] along k, x)  field most[k] = max(u along y, x)
-         field heard = u[@p]  field along[p] = ramp[@p]  field both[k] = sum(heard along p)  scalar all = sum(u)
+         field heard = u[@p]  field sloped[p] = ramp[@p]  field both[k] = sum(heard along p)  scalar all = sum(u)
          field flipped[y, x] = u[k = 1, x = nx-1 - x]  field between[k] = ramp[x = k + 1.5]  field listed[x] = c[nx-1 - x]
          field swapped[k] = most[k = 1 - k]
          step { }",
@@ -98,7 +98,7 @@ fn start_values_reduce_sample_and_look_up() {
         start_of("heard"),
         array![[10.5, 8.0, 21.5], [110.5, 108.0, 121.5]].into_dyn()
     );
-    assert_eq!(start_of("along"), array![0.5, 9.0, 2.5].into_dyn());
+    assert_eq!(start_of("sloped"), array![0.5, 9.0, 2.5].into_dyn());
     assert_eq!(start_of("both"), array![40.0, 340.0].into_dyn());
     assert_eq!(start_of("all")[[]], u.sum());
     assert_eq!(start_of("flipped"), u.slice(s![1, .., ..;-1]).into_dyn());
@@ -111,7 +111,7 @@ fn start_values_reduce_sample_and_look_up() {
 fn a_table_over_t_reduces_and_looks_up_in_each_step() {
     let folder = Folder::with(
         "grid y = 2, x = 3  steps 5  axis k = 3  field level[k] = k^2  field g = x + y
-         field forcing[t] = level[k = t / 2]  field push[t, k, x] = sum(g * t along y) + k  field u[k, y, x]
+         field forcing[t] = level[k = t / 2]  field push[t, k, x] = t * sum(g along y) + k  field u[k, y, x]
          step { u += forcing + push }",
     );
     folder.run(
