@@ -49,14 +49,13 @@ impl Checked {
         text +=
             &format!(": this statement made NaN or infinity out of finite values at t = {step}");
         if let Some(point) = culprit.point {
-            let coordinates = program
-                .grid
-                .names
-                .iter()
-                .zip(program.grid.as_declared(point));
-            let coordinates: Vec<String> = coordinates
-                .map(|(axis, index)| format!("{axis} = {index}"))
-                .collect();
+            let target = program.statements[culprit.statement].versioned();
+            let mut coordinates = Vec::new();
+            for &axis in &program.grid.axes {
+                if target.is_none_or(|field| !program.field(field).flat_axes[axis]) {
+                    coordinates.push(format!("{} = {}", program.grid.name(axis), point[axis]));
+                }
+            }
             text += &format!(", first at {}", coordinates.join(", "));
         }
         if let Some(holder) = culprit.holder {

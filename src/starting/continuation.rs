@@ -25,7 +25,7 @@ fn start(program: &Program, declared: Declared) -> &Formula {
 }
 
 /// What the start value of `declared` reads.
-fn sources(program: &Program, declared: Declared) -> Vec<Declared> {
+pub(super) fn sources(program: &Program, declared: Declared) -> Vec<Declared> {
     let formula = start(program, declared);
     let mut sources = Vec::new();
     for (version, _) in formula.reads() {

@@ -3,6 +3,7 @@
 pub(crate) mod checkpoint;
 mod continuation;
 mod fitting;
+mod hidden;
 pub(crate) mod inputs;
 pub(crate) mod labelled;
 mod start;

@@ -8,6 +8,7 @@ use stencilc_files::fit::Wanted;
 use stencilc_files::with_stored;
 use stencilc_runtime::with_standard_arithmetic;
 
+use super::hidden::unread_fields;
 use super::inputs::{Inputs, LOADABLE};
 use crate::options::ranks::Ranks;
 use crate::program::identity::identity;
@@ -49,10 +50,11 @@ impl Inputs<'_> {
             ranks.check_memory(program.compiled())?;
         }
         // Start values may need every rank, so all must first know that all have loaded.
-        let (mut sim, given) = program.checked().agree(self.fill(program))?;
+        let (mut sim, mut given) = program.checked().agree(self.fill(program))?;
         if let Some(ranks) = ranks {
             check_alike(ranks, &sim, &given)?;
         }
+        given.extend(unread_fields(program.checked().program(), &given));
         let started = sim.state.initialize(&given);
         started.map_err(|cause| program.checked().run_failure(cause))?;
         Ok(sim)

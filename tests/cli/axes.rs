@@ -1,7 +1,10 @@
 //! Fields with fewer axes, with data axes and over points: their start values, files and checkpoints.
 
+use std::fs::File;
+
 use ndarray::{Array, Axis, array, s};
 use serde_json::json;
+use stencilc_files::npz;
 
 use crate::Folder;
 
@@ -164,4 +167,33 @@ fn each_member_starts_with_its_own_random_numbers() {
         bits.dedup();
         assert_eq!(bits.len(), four.len(), "{name}");
     }
+}
+
+#[test]
+fn a_part_of_a_start_value_is_kept_only_while_something_reads_it() {
+    let folder = Folder::with(
+        "grid y = 2, x = 3  steps 4  const c = [1, 2, 4]  field u = x  scalar top = max(u)
+         field once[x] = sum(u[x = u] along y)  field push[t, x] = t * sum(u along y)
+         step { u += push + once + c[x] + top }",
+    );
+    folder.run("--save u=whole.npy");
+    folder.run("--steps 2 --checkpoint state.npz");
+    let archive = npz::Reader::new(File::open(folder.path("state.npz")).unwrap()).unwrap();
+    let mut hidden = archive.names();
+    hidden.retain(|name| name.contains('.') && !name.starts_with("stencilc."));
+    // The reductions in `top` and in `push`.
+    assert_eq!(hidden.len(), 2, "{hidden:?}");
+    folder.run("--resume state.npz --steps 4 --save u=resumed.npy");
+    assert_eq!(folder.bytes("resumed.npy"), folder.bytes("whole.npy"));
+
+    folder.put("once.npy", array![1.0, 2.0, 3.0].into_dyn().view());
+    folder.refuses("--load u=whole.npy", 1, &["p.stencil:2", "computed index"]);
+    folder.run("--load u=whole.npy --load once=once.npy");
+}
+
+#[test]
+fn a_blow_up_names_only_the_axes_of_its_field() {
+    let folder =
+        Folder::with("grid y = 4, x = 5  steps 5  field u[x] = 1  step { u /= x + t - 7 }");
+    folder.refuses("", 1, &["t = 3, first at x = 4, in `u`"]);
 }

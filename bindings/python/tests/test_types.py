@@ -10,7 +10,7 @@ import stencilc
 
 TYPES = """precision f32  grid x = 4  steps 2
 field byte: u8  field short: i16  field half: f16  field brain: bf16  field double: f64  field pair: bf16 = [0, 1]
-step { byte += 1  double += half }"""
+step { byte += 1  short += 1  brain *= 2  pair *= 1  double += half }"""
 ENSEMBLE = """grid y = 2, x = 3  steps 2  axis m = 4  points p = [[0, 1], [1, 2]]
 field u[m, y, x] = m  field eta[x]  field held[m, p]  field rate[m] = 1
 step { u += rate  eta = sum(u along m, y)  held += u[@p]  record zonal = mean(u along x) }"""

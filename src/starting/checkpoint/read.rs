@@ -87,10 +87,10 @@ impl Checkpoint {
         }
     }
 
-    /// The simulation, and what of its state has been given: all but the fields that are computed over `t`.
+    /// The simulation, and what of its state has been given.
     pub fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
         let checked = program.checked();
-        let mut stored = checked.all_fields();
+        let mut stored = checked.checkpoint_fields();
         stored.retain(|fields| {
             checked.time_axis(fields.ids.start).is_none() || self.archive.has(fields.name)
         });

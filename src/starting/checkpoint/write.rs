@@ -40,7 +40,7 @@ impl Simulation {
 
     /// Replaces whatever `path` holds.
     pub(crate) fn write_checkpoint(&self, path: &Path) -> Result<()> {
-        let mut stored = self.checked().all_fields();
+        let mut stored = self.checked().checkpoint_fields();
         // All items of a list are stored, or none.
         stored.retain(|fields| self.is_stored(fields.ids.start));
         let mut remaining = stored.iter();
