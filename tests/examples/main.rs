@@ -1,13 +1,16 @@
 //! The examples, on small grids, against answers that are known without stencilc.
 
+mod advection;
 mod cavities;
 mod cg;
 mod channel;
 mod elastic;
 mod langevin;
 mod multigrid;
+mod ocean;
 mod pml;
 mod schrodinger;
+mod slab;
 mod sod;
 mod solved;
 mod sweeps;
