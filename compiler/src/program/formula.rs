@@ -3,6 +3,7 @@
 //!
 //! A formula is a short program for a register machine, in which a register holds a value for each point of the batch.
 
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::denormals::Denormals;
@@ -12,7 +13,7 @@ use super::lookup::{LOOKUP_AXES, Lookup};
 use super::offsets::Offsets;
 use super::op::MAX_OPERANDS;
 use super::real::Real;
-use crate::EntityRef;
+
 use crate::region::{AXES, Point, by_axis};
 
 #[derive(Clone, Debug, Default)]

@@ -183,6 +183,9 @@ impl Program {
             Leaf::Coordinate(axis) => self.grid.name(axis).into(),
             Leaf::DataCoordinate(axis) => self.data_axis_name(axis).into(),
             Leaf::Collected(statement) => format!("all of s{statement}"),
+            Leaf::Noise(distribution, seed, members) if members == Default::default() => {
+                format!("Noise({distribution:?}, {seed})")
+            }
             Leaf::Random(seed) => format!("random({})", f64::from_bits(seed)),
             Leaf::Read(version) => format!("{}.{version}", self.field(self.field_of(version)).name),
             Leaf::Uniform(node) => format!("u{node}"),

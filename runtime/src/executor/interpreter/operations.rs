@@ -117,7 +117,14 @@ impl<S: Cell> Interpreter<'_, S> {
     }
 
     /// What a statement leaves at a point of its field.
-    fn as_stored<C: Cell>(&mut self, index: usize, field: FieldId, at: Point, cell: C) -> S {
+    fn as_stored<C: Cell>(
+        &mut self,
+        index: usize,
+        field: FieldId,
+        layer: &Layer,
+        at: Point,
+        cell: C,
+    ) -> S {
         let rounded = self
             .program
             .field(field)
@@ -125,7 +132,8 @@ impl<S: Cell> Interpreter<'_, S> {
             .round(cell.number().widen());
         let cell = S::new(Real::round_from(rounded), cell.source());
         if S::IS_TRACED {
-            self.trail.stored(self.program, index, at, cell)
+            self.trail
+                .stored(self.program, index, (layer.data, layer.point), at, cell)
         } else {
             cell
         }
@@ -144,6 +152,7 @@ impl<S: Cell> Interpreter<'_, S> {
             self.as_stored(
                 index,
                 field,
+                layer,
                 at,
                 cells.next().expect("each point has a value"),
             )
@@ -184,7 +193,13 @@ impl<S: Cell> Interpreter<'_, S> {
             } else {
                 self.trail.source_of_result(from)
             };
-            let cell = self.as_stored(index, field, HOME, C::new(Real::round_from(value), source));
+            let cell = self.as_stored(
+                index,
+                field,
+                layer,
+                HOME,
+                C::new(Real::round_from(value), source),
+            );
             self.paste(field, layer, &Array::from_fn(Region::at(HOME), |_| cell));
         }
     }
@@ -268,6 +283,7 @@ impl<S: Cell> Interpreter<'_, S> {
                 self.as_stored(
                     index,
                     field,
+                    &layer,
                     at,
                     S::Double::new(Real::round_from(value), source),
                 )
@@ -287,7 +303,13 @@ impl<S: Cell> Interpreter<'_, S> {
         let array = &self.values.fields[field][layer];
         let position = array.index(at);
         let cell = new(array.values[position].converted());
-        let cell = self.as_stored(index, field, at, cell);
+        let layers = self.program.field(field).layers();
+        let points = self.site.point_count(&layers);
+        let indices = Layer {
+            data: layers.nth(layer / points),
+            point: layer % points,
+        };
+        let cell = self.as_stored(index, field, &indices, at, cell);
         Rc::make_mut(&mut self.values.fields[field])[layer].values[position] = cell;
     }
 

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use stencilc_compiler::program::{
-    Declared, Denormals, FieldId, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
+    DataIndex, Declared, Denormals, FieldId, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
 };
 use stencilc_compiler::region::Point;
 
@@ -147,6 +147,8 @@ pub struct Culprit {
     pub statement: usize,
     /// The first point at which it did, in the order of the declared axes. A statement off the grid has none.
     pub point: Option<Point>,
+    /// The indices of that point on the data axes, and in the point set. A statement about scalars has none.
+    pub layer: Option<(DataIndex, usize)>,
     /// Where the step left it. `None` if it ended the step, in the `until` of a loop.
     pub holder: Option<Declared>,
 }
@@ -161,6 +163,8 @@ pub struct Trail {
     tested: Source,
     /// For each statement, the first point in the declared order of the axes at which it was a source.
     first_points: Vec<Option<Point>>,
+    /// For each statement, the first layer in which it was one. That point lies in it.
+    first_layers: Vec<Option<(DataIndex, usize)>>,
 }
 
 impl Trail {
@@ -170,6 +174,7 @@ impl Trail {
             results: vec![Source::None; program.statements.len()],
             tested: Source::None,
             first_points: vec![None; program.statements.len()],
+            first_layers: vec![None; program.statements.len()],
         }
     }
 
@@ -223,6 +228,7 @@ impl Trail {
         &mut self,
         program: &Program,
         statement: usize,
+        layer: (DataIndex, usize),
         at: Point,
         cell: C,
     ) -> C {
@@ -233,7 +239,8 @@ impl Trail {
             return cell;
         }
         let operation = program.statements[statement].operation();
-        if operation.is_some_and(|operation| !operation.is_off_grid()) {
+        let is_in_the_first_layer = *self.first_layers[statement].get_or_insert(layer) == layer;
+        if is_in_the_first_layer && operation.is_some_and(|operation| !operation.is_off_grid()) {
             let as_declared = |point: Point| program.grid.declared_order().map(|axis| point[axis]);
             let first = self.first_points[statement].get_or_insert(at);
             if as_declared(at) < as_declared(*first) {
@@ -268,6 +275,7 @@ impl Trail {
         Some(Culprit {
             statement,
             point: self.first_points[statement],
+            layer: self.first_layers[statement],
             holder,
         })
     }
