@@ -225,7 +225,7 @@ fn an_until_knows_its_line() {
 #[test]
 fn errors_in_scalars() {
     assert_snapshot!(declarations(&[
-        "scalar s step { s = u  s[x = 0] = 1  u = u[x + s]  s = [1] }",
+        "scalar s step { s = u  s[x = 0] = 1  u = u[s + x]  s = [1] }",
         "scalar s = t  scalar r = random(1)  const c = s  const d = sum(1)",
         "step { let top = max(u) } until top > 1",
         "step { } until max(u) > 1",
@@ -241,7 +241,7 @@ fn errors_in_blocks() {
         "until t > 3",
         "for _ in 0..2 { record r = sum(u) }",
         "if t == 0 { field tmp = u }\nu = tmp",
-        "field u  field r[y]  scalar r",
+        "field u  field r[x, y]  scalar r",
         "field r  u = r  boundary r: periodic  boundary u: periodic",
         "for i in 0..1e12 { u = i * (u > 0) }",
         "for i in 0..1e12 { u = [1, 2][i % 2] }",

@@ -119,8 +119,8 @@ fn expressions() {
         "u = 2 * (u > 0)",
         "u = if u then 1 else 0",
         "u = if u > 0 then u > 1 else 0",
-        "u = [1, 2][2] ; u = [1, 2][x] ; u = [[1]][0, 0]",
-        "u = u[x + u] ; u = u[x + t]",
+        "u = [1, 2][2] ; u = [1, u][t] ; u = [[1]][0, 0]",
+        "u = u[2*x + u] ; u = u[sin(t) + x]",
         "u = u[x+1, x-1]",
         "u = u[x = -1]",
         "u = u[x+1][x = nx-1]",
@@ -164,10 +164,10 @@ fn steps() {
 fn records() {
     assert_snapshot!(declarations(&[
         "points p = [] step { record r = u[@p] * x }",
-        "points p = [] step { record r = u[@p][@p]  record s = sum(u[@p]) }",
+        "points p = [] points q = [] step { record r = u[@p][@q]  along x { u = u[@p] } }",
         "step { record r = sum(u) every 0 }",
         "step { record r = sum(u)  u = r }",
-        "points p = [] field w[p] step { record r = u[@p] * w }",
+        "points p = [] field w[p, x] step { record r = u[@p] * w }",
         "points p = [] step { record r = u[@p] } until r > 1",
         "step { } until u > 1",
     ]));

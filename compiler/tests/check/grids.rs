@@ -231,7 +231,7 @@ fn errors_in_scales() {
         "u = u[2*x + 0.5]",
         "u = u[2 * floor(x/2)]",
         "u = u[floor(x/2) + 65]",
-        "u = u[8*x][x-9]",
+        "u = u[8*x][x-99]",
         "u = u[2*x + 1e30]",
         "u = x[8*x][8*x][8*x][8*x][8*x][8*x][8*x]",
         "u[x = 20] = u[2*x]",
@@ -243,7 +243,7 @@ fn errors_in_scales() {
 fn errors_in_sizes() {
     assert_snapshot!(declarations(&[
         "field a[y, x = 0]  field b[y = 1.5, x]  field c[t = 3]  field d[y, x = u]  field e[y, x = 2^50]",
-        "field c[x = 3]  step { c = 1 }",
+        "field c[x = 3, y]  step { c = 1 }",
         "field c[y, x = 5]  step { c[x = 5] = 1  u[x = 7] = c  u = c[x = 5]  u = c[x+5] }",
         "field c[y, x = 1]  boundary c: periodic  step { u = c[x+40] }",
         "field c[y, x = 5]  points p = [[1, 1],\n[1, 4.5]]\nstep { c[@p] += 1 }",
@@ -251,7 +251,7 @@ fn errors_in_sizes() {
         "field vx[y, x = nx + 1]  points p = [[1, 31]]",
         "field vx[y, x = nx + 1]  step { vx = if x == nx then 0 else u }",
         "steps size(u, x)  const a = size(1, 2)  const b = zeros(1)",
-        "step { field r[x = 3]  field s[y, x] }",
+        "step { field r[t, x = 3]  field s[x, y] }",
     ]));
 }
 

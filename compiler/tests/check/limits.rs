@@ -135,18 +135,16 @@ fn offsets() {
         "u[x+40][x+24]",
         "laplace(u, 64)",
         "u[x+64][x = 0][x+64]",
-    ] {
-        program(&with(within));
-    }
-    for beyond in [
         "u[x-65]",
         "u[x+40][x+25]",
         "laplace(u[y+1], 64)",
-        "diff(u, x, 1, 65)",
-        "u[x+1e300]",
+        "u[x + 2^30]",
     ] {
-        assert_refused(&with(beyond), "64");
+        program(&with(within));
     }
+    assert_refused(&with("diff(u, x, 1, 65)"), "64");
+    assert_refused(&with("u[x + 2^30 + 1]"), "2^30");
+    assert_refused(&with("u[x+1e300]"), "2^30");
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The front end, from text to a program or a diagnostic.
 
+mod axes;
 mod complex;
 mod control;
 mod diagnostics;
 mod documents;
 mod edges;
 mod grids;
+mod indices;
 mod invariants;
 mod limits;
 mod meaning;

@@ -2,8 +2,8 @@
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::program::{
-    Boundary, Dimension, Direction, FieldId, Formula, Leaf, Mode, Node, NodeId, Offset, Operation,
-    Precision, Program, Statement,
+    Boundary, Dimension, Direction, FieldId, Formula, Leaf, Members, Mode, Node, NodeId, Offset,
+    Operation, Precision, Program, Statement,
 };
 use stencilc_compiler::region::Axis;
 
@@ -13,7 +13,14 @@ use crate::{HEAD, defining, program, program_with};
 fn text(program: &Program, id: NodeId) -> String {
     let axis_name = |axis| program.grid.name(axis);
     match program.graph[id] {
-        Node::Lookup(..) => todo!("FIELDS"),
+        node @ Node::Lookup(..) => {
+            let operands = node.operands().iter();
+            let operands: Vec<_> = operands.map(|&operand| text(program, operand)).collect();
+            format!("Lookup({})", operands.join(", "))
+        }
+        Node::Leaf(Leaf::Noise(distribution, seed, members)) if members == Members::default() => {
+            format!("Noise({distribution:?}, {seed})")
+        }
         Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits).to_string(),
         Node::Leaf(Leaf::Bits(bits)) => (bits != 0).to_string(),
         Node::Leaf(Leaf::Coordinate(axis)) => axis_name(axis).into(),
@@ -61,7 +68,15 @@ fn statements(program: &Program) -> Vec<String> {
     let line = |statement: &Operation| {
         let value = text(program, statement.value());
         match statement {
-            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
+            Operation::Project {
+                field,
+                reduction,
+                region,
+                ..
+            } => {
+                format!("{} = {reduction:?}{region} {value}", name(field))
+            }
+            Operation::Scatter { .. } => unreachable!("only a gradient scatters"),
             Operation::Assign {
                 field,
                 region,

@@ -15,7 +15,7 @@ const PIECES: &[&str] = &[
     "\0", "é", "−", "\u{feff}", "if", "else", "not", "for", "let", "field", "step", "record",
     "every", "sum", "max", "random", "t", "x", "nx", "0", "1", "64", "0.5", "1e15", "(0/0)",
     "[x+1]", "[x-64]", "[x=0]", "[t]", "[0]", "[x=1..3]", "/=", "scalar", "until", "in", "mean",
-    "len",
+    "len", "along", "axis", "[x-u]", "[x+99]", ":",
 ];
 
 #[derive(Clone, Debug)]
@@ -74,10 +74,14 @@ fn mutated(mut pieces: Vec<String>, mutations: &[Mutation]) -> String {
 
 #[test]
 fn mutated_examples_are_accepted_or_explained() {
-    let examples: Vec<_> = files("examples", "stencil")
-        .iter()
-        .map(|(_, text)| pieces(text))
-        .collect();
+    let examples: Vec<_> = [
+        files("examples", "stencil"),
+        files("tests/language", "stencil"),
+    ]
+    .concat()
+    .iter()
+    .map(|(_, text)| pieces(text))
+    .collect();
     let cases = 2000;
     let config = Config {
         cases,

@@ -36,6 +36,7 @@ impl Author {
         let head = ways.iter().map(name).collect::<Vec<_>>().join(", ");
         let (outer, conditions) = ((self.lets.clone(), self.radius), self.conditions.len());
         self.line(format!("    along {head} {{"));
+        self.is_in_sweep = true;
         // Statements that read only along the sweep leave the other axes free to be cut into columns.
         let is_a_line_solve = self.rng.bool();
         if is_a_line_solve {
@@ -60,6 +61,7 @@ impl Author {
             }
         }
         self.line("    }".into());
+        self.is_in_sweep = false;
         (self.lets, self.radius) = outer;
         self.conditions.truncate(conditions);
         self.focus = target;

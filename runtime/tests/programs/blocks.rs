@@ -50,8 +50,9 @@ impl Author {
         if self.chance(0.5) {
             let (name, count) = (self.fresh("list"), self.rng.usize(1..=4));
             let axes = self.own_sizes();
+            let stated = self.stated_type();
             self.line(format!(
-                "field {name}{axes} = [random(7 + q) - 0.2 * q for q in 0..{count}]"
+                "field {name}{axes}{stated} = [random(7 + q) - 0.2 * q for q in 0..{count}]"
             ));
             self.add_field(name.clone());
             let whole = self.fields.pop().unwrap();
@@ -195,7 +196,8 @@ impl Author {
             String::new()
         };
         let (name, axes) = (self.fresh("local"), self.own_sizes());
-        self.line(format!("    field {name}{axes}{start}"));
+        let stated = self.stated_type();
+        self.line(format!("    field {name}{axes}{stated}{start}"));
         self.add_field(name);
         self.fields.len() - 1
     }
@@ -217,7 +219,7 @@ impl Author {
         );
         let line = match self.rng.u32(0..4) {
             0 => format!("relax({field}, {})", self.uniform()),
-            1 => format!("trade({field}, {other})"),
+            1 | 2 => format!("trade({field}, {other})"),
             _ => format!("damp({field}, {}, squash)", self.rng.u32(0..=3)),
         };
         self.line(format!("    {line}"));

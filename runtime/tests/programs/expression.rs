@@ -228,6 +228,9 @@ impl Author {
     }
 
     fn leaf(&mut self) -> Expression {
+        if !self.carried.is_empty() && self.chance(0.15) {
+            return self.lookup();
+        }
         let axis = self.axis_name();
         match self.rng.u32(0..24) {
             0 => Expression::plain(format!("{:.3}", self.rng.f64())),

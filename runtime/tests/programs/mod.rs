@@ -1,10 +1,12 @@
 //! Draws valid programs at random, for comparing every back end and plan with the interpreter.
 
 mod along;
+mod axes;
 mod blocks;
 mod complex;
 mod expression;
 mod grids;
+mod indices;
 mod size;
 mod strips;
 mod terse;
@@ -33,23 +35,47 @@ const BAD_LUCK_WITH_SPANS: [&str; 6] = [
 
 const MAX_ATTEMPTS: u64 = 1000;
 
+/// What the program of a seed has beyond the basics.
+#[derive(Clone, Copy)]
+struct Features {
+    several_grids: bool,
+    strips: bool,
+    complex: bool,
+    /// Fewer axes, data axes and fields over points.
+    shapes: bool,
+    lookups: bool,
+    types: bool,
+}
+
+impl Features {
+    fn of(seed: u64) -> Features {
+        Features {
+            several_grids: seed % 3 == 2,
+            strips: seed % 7 < 2,
+            complex: seed % 5 == 1,
+            shapes: matches!(seed % 13, 3 | 7 | 8),
+            lookups: matches!(seed % 11, 1 | 4 | 9),
+            types: has_storage_types(seed),
+        }
+    }
+}
+
+/// Whether the program of a seed rounds some fields to other types, which finite differences cannot follow.
+pub fn has_storage_types(seed: u64) -> bool {
+    matches!(seed % 17, 2 | 5 | 12)
+}
+
 /// A program that the compiler accepts, and that is small enough for every test.
 pub fn draw(seed: u64) -> String {
-    let several_grids = seed % 3 == 2;
-    let has_strips = seed % 7 < 2;
-    let is_complex = seed % 5 == 1;
+    let features = Features::of(seed);
+    let has_own_spans =
+        features.several_grids || features.strips || features.complex || features.shapes;
     let is_unlucky = |error: &Diagnostic| {
         let says = |words: &&str| error.message.contains(words);
-        BAD_LUCK.iter().any(says)
-            || (several_grids || has_strips || is_complex) && BAD_LUCK_WITH_SPANS.iter().any(says)
+        BAD_LUCK.iter().any(says) || has_own_spans && BAD_LUCK_WITH_SPANS.iter().any(says)
     };
     for attempt in 0..MAX_ATTEMPTS {
-        let source = draft(
-            seed + (attempt << 32),
-            several_grids,
-            has_strips,
-            is_complex,
-        );
+        let source = draft(seed + (attempt << 32), features);
         match check(&source, &Overrides::default()) {
             Ok(checked) if size::is_small(&checked.program) => return source,
             Ok(_) => {}
@@ -62,10 +88,11 @@ pub fn draw(seed: u64) -> String {
     panic!("seed {seed} gives no program in {MAX_ATTEMPTS} attempts")
 }
 
-fn draft(seed: u64, several_grids: bool, has_strips: bool, is_complex: bool) -> String {
+fn draft(seed: u64, features: Features) -> String {
     let mut author = Author {
         rng: Rng::with_seed(seed),
-        several_grids,
+        several_grids: features.several_grids,
+        has_types: features.types,
         ..Author::default()
     };
     author.terse_share = author.pick(&[0.0, 0.0, 0.2, 0.9]);
@@ -80,13 +107,19 @@ fn draft(seed: u64, several_grids: bool, has_strips: bool, is_complex: bool) -> 
     }
     author.declare_tables();
     author.declare_points();
-    if has_strips {
+    if features.strips {
         author.declare_strips();
     }
-    if is_complex {
+    if features.complex {
         author.declare_complex();
     }
-    if several_grids {
+    if features.shapes {
+        author.declare_shapes();
+    }
+    if features.lookups {
+        author.declare_lookups();
+    }
+    if features.several_grids {
         author.declare_levels();
     }
     author.write_step();
@@ -124,8 +157,14 @@ struct Author {
     /// Those of the grid itself.
     strips: Vec<strips::Strip>,
     complex_fields: Vec<String>,
-    /// Whether it has `along` blocks too.
+    shapes: Option<axes::Shapes>,
+    /// The fields that can be read at any index. There are none unless it computes indices.
+    carried: Vec<String>,
+    /// Whether its fields may state a type.
+    has_types: bool,
+    /// Whether it has `along` blocks too, and whether the present statement stands in one.
     sweeps: bool,
+    is_in_sweep: bool,
     /// The blocks round the present statement, and how many of them are loops.
     depth: usize,
     loops: usize,
@@ -134,6 +173,8 @@ struct Author {
     /// Each list of fields, with its items.
     lists: Vec<(String, Vec<Field>)>,
     names: Vec<&'static str>,
+    grid_sizes: Vec<i64>,
+    /// Those of the present level.
     sizes: Vec<i64>,
     /// The greatest offset of one shift. At 0, expressions have no shift at all.
     radius: i64,
@@ -203,6 +244,7 @@ impl Author {
             };
             self.sizes.push(size);
         }
+        self.grid_sizes = self.sizes.clone();
         self.radius = if self.regular {
             self.pick(&[1, 1, 1, 2])
         } else {
@@ -225,6 +267,16 @@ impl Author {
         ));
     }
 
+    /// What follows the axes in the declaration of a real field.
+    fn stated_type(&mut self) -> &'static str {
+        if !self.has_types {
+            return "";
+        }
+        self.pick(&[
+            "", "", ": f64", ": f64", ": f64", ": f32", ": f16", ": f16", ": bf16", ": u8", ": i16",
+        ])
+    }
+
     fn declare_fields(&mut self) {
         let count = match self.chance(0.07) {
             true => self.rng.usize(14..=20),
@@ -241,7 +293,8 @@ impl Author {
                 _ => format!("random({seed})"),
             };
             let axes = self.own_sizes();
-            self.line(format!("field {name}{axes} = {start}"));
+            let stated = self.stated_type();
+            self.line(format!("field {name}{axes}{stated} = {start}"));
             let mut field = Field {
                 name,
                 axes: std::array::from_fn(|axis| axis < self.sizes.len()),
@@ -317,8 +370,9 @@ impl Author {
                 _ => name.to_string(),
             };
             let dimensions: Vec<_> = dimensions.iter().map(sized).collect();
+            let stated = self.stated_type();
             self.line(format!(
-                "field {}[{}] = {start}",
+                "field {}[{}]{stated} = {start}",
                 table.name,
                 dimensions.join(", ")
             ));
@@ -414,6 +468,14 @@ impl Author {
             }
             if !self.complex_fields.is_empty() && self.visits == 0 && self.chance(0.5) {
                 self.use_complex();
+                continue;
+            }
+            if self.shapes.is_some() && self.visits == 0 && self.chance(0.6) {
+                self.use_shapes();
+                continue;
+            }
+            if !self.carried.is_empty() && self.visits == 0 && self.chance(0.4) {
+                self.use_lookups();
                 continue;
             }
             if self.sweeps && self.chance(0.5) {

@@ -46,9 +46,18 @@ fn measure(program: &Program) -> (usize, f64) {
                     .iter()
                     .map(|&axis| region.extent()[axis])
                     .product();
+                let layers = operation.layers();
+                let points = if layers.is_off_grid {
+                    1.0
+                } else {
+                    region.volume()
+                };
+                let set_size = layers
+                    .points
+                    .map_or(1, |set| program.point_sets[set].positions.len());
+                let runs = block.entries * (layers.data_count() * set_size) as f64;
                 operations += count;
-                work +=
-                    block.entries * count as f64 * (region.volume() + START_COST * planes as f64);
+                work += runs * count as f64 * (points + START_COST * planes as f64);
             }
             _ => {}
         }

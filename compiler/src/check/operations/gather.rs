@@ -426,7 +426,7 @@ pub fn expect_timeless(
 }
 
 fn add_hidden(draft: &mut ProgramDraft, hidden: &Hidden) -> FieldId {
-    let name = format!("{}.{}", hidden.purpose, draft.fields.next_id().index());
+    let name = format!("{}.field{}", hidden.purpose, draft.fields.next_id().index());
     let dimensions = draft.dimensions(hidden.axes);
     let field = draft.blank_field(name, dimensions, hidden.span, hidden.element);
     let id = draft.fields.add(field);

@@ -11,7 +11,7 @@ use crate::check::draft::{CoordinateChoice, ProgramDraft};
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::names::ComplexFunction;
 use crate::check::values::expect::{expect_any_number, expect_constant, expect_type, expect_whole};
-use crate::check::values::{NodeSummary, SpannedValue, Type, Value};
+use crate::check::values::{GraphTerm, NodeSummary, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Function, Layers, Node, Op};
 
@@ -251,9 +251,16 @@ fn select_item(
     let [condition_term, yes_term, no_term] =
         operands.map(|operand| draft.terms.term(operand.value));
     let summary = draft.terms.summary(condition_term.id);
-    if summary.is_constant_in_each_iteration()
-        && draft.terms.restriction(yes_term) != draft.terms.restriction(no_term)
-    {
+    let form_of = |term: GraphTerm| {
+        let data = draft.terms.summary(term.id).data;
+        (
+            draft.terms.restriction(term),
+            data,
+            term.point_set(),
+            draft.is_wide(term.id),
+        )
+    };
+    if summary.is_constant_in_each_iteration() && form_of(yes_term) != form_of(no_term) {
         return depends_on_the_iteration(span);
     }
     let may_be_untaken = summary.has_coordinates() && draft.context.is_in_step();

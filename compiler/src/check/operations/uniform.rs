@@ -30,9 +30,7 @@ pub fn uniform_formula(
     help: &str,
 ) -> CheckResult<Formula> {
     let term = draft.terms.term(value);
-    let mut varying = draft.terms.varying_axes(term, &draft.grid);
-    // `zeros` fits any target, but has always made a value vary along the grid.
-    varying.data = draft.terms.needed_axes(term).data;
+    let varying = draft.terms.varying_axes(term, &draft.grid);
     if let Some(&axis) = draft.dimensions(varying).first() {
         let kind = if let Dimension::Points(_) = axis {
             "point of "

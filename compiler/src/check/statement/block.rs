@@ -195,7 +195,7 @@ fn expect_no_lookup_in_targets(
         span,
         format!("this `along` block assigns `{name}`, and so cannot read it at a computed index"),
     )
-    .label("a computed index, an offset above 64, or another index of a data axis")
+    .label("this has a computed index, or an offset above 64")
     .help(format!(
         "to read the values from before the block, name them there: `let before = {name}`"
     ))

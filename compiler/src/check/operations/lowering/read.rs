@@ -237,7 +237,8 @@ impl Reader<'_, '_> {
             return Ok(AxisRead::new(distance.lo, false, steps, width(distance)));
         }
 
-        self.expect_exact(IndexAxis::Grid(axis), indices.end)?;
+        let has_steps = width(index.range) > 1;
+        self.expect_exact(IndexAxis::Grid(axis), indices.end, has_steps)?;
         let depth = if self.ghosts == Ghosts::All {
             MAX_FIXED_GHOSTS
         } else {
@@ -293,10 +294,10 @@ impl Reader<'_, '_> {
         })
     }
 
-    /// Checks that the indices up to `end` can be computed exactly.
-    fn expect_exact(&self, axis: IndexAxis, end: i64) -> CheckResult<()> {
+    /// Checks that a lookup can have the indices up to `end`, and compute them exactly if it `has_steps`.
+    fn expect_exact(&self, axis: IndexAxis, end: i64, has_steps: bool) -> CheckResult<()> {
         let draft = &self.writer.draft;
-        let (limit, message, help) = if draft.computes_in_f32() {
+        let (limit, message, help) = if has_steps && draft.computes_in_f32() {
             let message =
                 "in f32 a computed index or a long offset works only up to 2^24 (16,777,216)";
             (MAX_F32_AXIS_SIZE, message, Some("use `precision f64`"))
@@ -412,7 +413,7 @@ impl Reader<'_, '_> {
             _ => return Ok(index),
         };
         if self.writer.draft.computes_in_f32() {
-            self.expect_exact(axis, period)?;
+            self.expect_exact(axis, period, true)?;
         }
         let phase = self.wrapped(index, reach, period)?;
         let goes_forwards = self.writer.apply(Op::Less, &[phase, whole(size)])?;

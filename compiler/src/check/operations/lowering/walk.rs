@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::checks::{Checks, Lowered};
 use super::interpolation::{Neighbours, blend, check_term, neighbours_of};
-use super::place::{Place, WholeIndex};
+use super::place::{Place, Position, WholeIndex};
 use super::read::{Ghosts, Reader};
 use super::writer::Writer;
 use crate::check::draft::{EvalContext, FactoredRead, ProgramDraft};
@@ -227,7 +227,14 @@ impl<'d> Walk<'d> {
         region: Region,
     ) -> CheckResult<[Value; 2]> {
         let Writer { draft, span } = &mut self.writer;
+        let is_fixed = |index: &WholeIndex| draft.terms.value_of(index.base).as_term().is_none();
+        let is_computed = place
+            .grid
+            .iter()
+            .any(|position| matches!(position, Position::Computed(_)))
+            || !place.data.values().all(is_fixed);
         if let Node::Leaf(Leaf::Read(version)) = draft.terms.node(leaves[0])
+            && is_computed
             && draft.is_made_in_ordered_block(version)
             && let Some(field) = draft.field_id_of(version)
         {
