@@ -174,15 +174,16 @@ fn repeated_steps_check_the_indices_that_the_run_had() {
 }
 
 #[test]
-fn an_index_that_mixes_a_point_with_its_corners_is_refused() {
+fn an_index_may_mix_a_point_with_its_corners() {
     let folder = Folder::with(
-        "grid y = 4, x = 5  points p = [[1, 1.5]]  field py[p] = 2.5  field u  step { record r = u[y = py][@p] }",
+        "grid y = 2, x = 3  points p = [[1, 0.25]]  field py[p] = 0.5  field u = 4 * y  step { record r = u[y = py][@p] }",
     );
-    folder.refuses_gradient(
-        "--sum r --wrt u=g.npy",
-        1,
-        &["`u`", "both the point and the grid"],
+    folder.gradient("--sum r --wrt u=by_u.npy --wrt py=by_py.npy");
+    assert_eq!(
+        folder.array("by_u.npy"),
+        array![[0.375, 0.125, 0.0], [0.375, 0.125, 0.0]].into_dyn()
     );
+    assert_eq!(folder.array("by_py.npy"), array![4.0].into_dyn());
 }
 
 #[test]

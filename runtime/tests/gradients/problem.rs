@@ -121,17 +121,8 @@ impl Problem {
             .copied()
             .filter(is_named)
             .collect();
-        // The manual lists these tables among the objectives that are refused.
-        let is_output = |declared: &&Declared| {
-            let Declared::Field(id) = **declared else {
-                return true;
-            };
-            let field = &program.fields[id];
-            let reads_the_state = field.start.reads().next().is_some()
-                || field.start.leaves().any(|leaf| leaf.scalar().is_some());
-            !(field.has(Dimension::Time)
-                || field.point_set().is_some() && !field.is_off_grid() && reads_the_state)
-        };
+        // The manual lists tables over `t` among the objectives that are refused.
+        let is_output = |declared: &&Declared| !matches!(**declared, Declared::Field(id) if program.fields[id].has(Dimension::Time));
         let states = named
             .iter()
             .filter(is_output)

@@ -61,7 +61,7 @@ pub const ON_SEVERAL_GRIDS: [&str; 8] = [
 ];
 
 /// Fields with fewer or more axes than the grid, and reductions along some.
-pub const WITH_AXES: [&str; 12] = [
+pub const WITH_AXES: [&str; 16] = [
     "grid z = 3, y = 4, x = 9  steps 3  field u = random(1)  field eta[y, x] = random(2)  field column[z] = sum(u^2 along y, x) / 9
      boundary eta along x: mirror  boundary column: -reflect(1)
      step {
@@ -111,7 +111,7 @@ pub const WITH_AXES: [&str; 12] = [
     "grid z = 3, y = 4, x = 5  axis k = 2  points p = [[0.5, 1, 3], [2, 1.5, 3]]  steps 2  field a = random(1)
      field b[k, z, y, x] = a * (1 + k) + random(2)  field top[k, y] = max(b along z, x)  field rest = b - mean(b along y) * min(a along x)
      field at = sin(b * a[x+1])[@p] * sum(a)  field each[k] = sum(b^2 along z, y, x) + b[z = 1, y = 2, x = 3]  scalar s = max(each) * sum(at)
-     field pump[t, k] = s * cos(t) * each  field drive[t] = sum(pump along k)  field u
+     field pump[t, k] = s * cos(t) * each  field drive[t] = pump[k = 1]  field u
      step { u += sum(rest * top * pump along k) / 999 + drive / 999  record heard = at * u[@p] }",
     "grid y = 4, x = 9  steps 4  axis k = 3  field u = random(1)  field spectrum[k, y = 2..3, x]: complex  field w[k] = 0.1 + 0.3 * k
      scalar s = 1  boundary u: periodic
@@ -136,10 +136,30 @@ pub const WITH_AXES: [&str; 12] = [
      }",
     "precision f32  grid y = 5, x = 6  steps 2  field u = random(1)  field total: f64 = random(2)  field half: f16 = random(3)
      step { along y { u = sin(u[y-1]) * half  total += total[y-1] * u / 2  half = cos(half[y-1] + u) } }",
+    "grid y = 3, x = 8  steps 2  axis m = 1  axis k = 2  field u[m, y, x] = random(1)  field v[m, k, x] = random(2)
+     field w = random(3)  field s[m] = 2
+     step { w *= u[m = 0]  u += sum(v along k) * s[m = 0] * u[m = 0, x+1]  v = v[m = 0] * v[k = 1] + mean(u along y)
+     s += sum(u along m, y, x) / 9 }",
+    "grid y = 6, x = 8  steps 2  axis m = 3  field f[m, y, x] = random(1)  field u[m, y, x]  boundary u: constant(0)
+     step { field r = f - u + laplace(u, 1)  field p = r  boundary p: constant(0)  field rr[m] = sum(r^2 along y, x)
+     for _ in 0..5 { let q = p - laplace(p, 1)  let alpha = rr / sum(p * q along y, x)  u += alpha * p
+     r -= alpha * q
+     let next = sum(r^2 along y, x)  p = r + next / rr * p  rr = next  until max(rr) < 1e-9 } }",
+    "grid y = 4, x = 9  steps 3  axis k = 3  axis j = 2  field swapped[j, k, x] = random(1)
+     field odd[x, k] = random(2)  field wave[k, t] = sin(t + k)  field pump[t, j, y] = cos(t * j + y)
+     field u[k, y, x] = random(3)  scalar s = 0.5  field drive[t, k] = s * wave  field amp[t] = s * t
+     step { u = sin(u * sum(swapped * pump along j) + odd * wave + drive[k = 1.9 * sin(u)^2] + amp * k)
+     u[k = 0..2] += drive[k = 2]  record r = wave * drive * amp  record e = (u * odd)[k = 1..3, y = 2] }",
+    "precision f32  grid y = 3, x = 8  steps 2  axis k = 2  points p = [[1, 2.5]]  field a[k]: f64 = random(1)
+     field b[k, y, x]: bf16 = random(2)  field c[y]: f64 = random(3)  field d[p]: f16 = 0.5
+     field e: f32 = a[k = 1] * c
+     field n: i16 = 3 * x  field t3[t]: f64 = t / 3
+     step { b = sin(b * a + c * n)  a += mean(b along y, x)  c *= max(b * e along k, x) * t3  d += (e * c)[@p]
+     e[@p] += d * sum(a)  n = n + x  b[@p] += d  record r = [a * d, b[@p]] }",
 ];
 
 /// Computed indices.
-pub const WITH_LOOKUPS: [&str; 10] = [
+pub const WITH_LOOKUPS: [&str; 15] = [
     "grid y = 5, x = 12  steps 3  field q = random(1)  field u = random(2)  field v = random(3)  scalar dt = 4.3  boundary q: periodic
      step { q = (q^2)[y - dt * v, x - dt * u] / 2 + q[x + u[x+1]][x-1] / 2 }",
     "grid y = 4, x = 11  steps 2  field u = random(1)  field a = random(2)  field b = random(3)  field c = random(4)  field d = random(5)
@@ -151,7 +171,7 @@ pub const WITH_LOOKUPS: [&str; 10] = [
      }",
     "grid y = 3, x = 9  steps 3  axis i = 5  axis j = 3  axis month = 3  field eos[i, j] = random(1)  field u = random(2)
      field wind[month, y, x] = random(3)  field level[month] = random(4)  field profile[x] = random(5)  scalar s = 0.37
-     field ramp[t] = level[month = t / 9]  boundary wind along month: periodic  boundary profile: nearest  boundary level: nearest
+     field ramp[t] = level[month = t / 9]  boundary wind along month: periodic  boundary profile: nearest  boundary level along month: nearest
      const c = [1.5, -2, 4, 8]
      step {
          u = eos[i = 3.9 * u, j = 0.45 * (t % 4)] / 2 + wind[month = t / 4 + s] * profile[x = 9 * u] * level[month = t * s] / 3
@@ -183,4 +203,33 @@ pub const WITH_LOOKUPS: [&str; 10] = [
      step { total += half[x + 3 * u] * c[k = floor(kind)]  half = total[x - 2 * u] / 2  u = sin(u[x = 12.9 * sin(total)^2] + half)^2 }",
     "grid y = 3, x = 9  steps 2  field z = random(1) + 1j * random(2)  field v = random(3)  boundary z: periodic(0.9 * exp(0.4j))
      step { z = z[x + 20 * v - 9] * z[y + 2 * v] }",
+    "grid y = 9, x = 12  steps 3  axis k = 3  points p: sinc = [[4.5, 4.5], [3, 6.25]]
+     points q = [[0.5, 0.25], [8, 10.5]]  field v = random(2)  field w = random(3)
+     field pick[p] = 0.3 + 0.7 * p  field d[q] = 1.3 - 2.5 * q  field lift[x] = random(4)  boundary v: -mirror(1)
+     boundary w, lift: nearest
+     step { v[@p] += w[y = pick] * lift[x + pick] / 3  w[@q] += v[x - clamp(d, -2, 2), y + clamp(d * w, -2, 2)]
+     record own = v[x + pick][@p]  record edge = (w[x + clamp(d, -2, 2)] * lift[x - clamp(d, -2, 2)])[@q] }",
+    "grid y = 5, x = 8  steps 3  points p = [[1, 2.5], [3.5, 6]]  scalar a = 0.4  field u = random(1)
+     field held[p] = random(2)
+     field near[p, x] = sin(a + p + x) * held  field moving[t, p, y] = a * cos(t + y) * held
+     field part[p, x] = near[x+1] * a  boundary near, moving: reflect
+     field at[p] = near[@p]  field total[p] = sum(near along x)
+     step { u[@p] += near[x+2] * moving[y-2] * part * at + near[floor(x/2)] * near[x = 3] + near[x = 7 * sin(u)^2]
+     held *= total * near[x = 7 * sin(held)^2]  u *= cos(sum(moving * u along p))  record r = u[@p] }",
+    "grid y = 3, x = 6  steps 2  axis a = 2  axis b = 3  axis c = 2  axis d = 2  field u[a, b, y, x] = random(1)
+     field v[c, d, y, x] = random(2)  field w = random(3)
+     boundary u, v, w: periodic  points p = [[1.5, 2.5]]
+     step { w += sum(sin(u * v * w)[x+1] along a, b, c, d) / 9  u *= cos(sum((u * v)[y = 1] along c, d) / 9)
+     v += sum((u * v)[x + w] along a, b) / 9  record r = (u * w)[x + w][@p]  record big = u * v[y = 1] }",
+    "grid z = 3, y = 4, x = 6  steps 2  field u = random(1)  field eta[y, x] = random(2)  field col[z] = random(3)
+     field t2[x, y] = random(4)  boundary eta: periodic  boundary col: nearest
+     step { along y { eta = sin(eta[y-1]) * t2  u += eta[y-1] * u[y-1] * col[z + 2 * sin(u)^2] }
+     along -z { col = col[z+1] * sin(col)  u *= col[z+1] }
+     eta = eta[y + u[z = 1], x = 2] + t2[y = 2.9 * sin(eta)^2]  record r = sum(u * eta along z) every 2 }",
+    "grid x = 10  steps 3  axis k = 4  points p = [[1.5], [6]]  field h[k, p] = random(1)  field g[k] = random(2)
+     field u = random(3)  scalar s = 0.3  boundary h along k: mirror  boundary g along k: constant(1)
+     step { if s > 0.2 { h[k = 1..3] = h[k + 1] * h[k - 1] + normal(1) * s } else { g = g[k + 1] * g }
+     for i in 0..2 { field l[p] = max(h along k) * u[@p]  let old = h  h *= l  g += sum(old * h along p) / 5 }
+     u[@p] += sum(h * g[k - 2 * s] along k) / 9  s = min(g) - 0.3  record r = h[k = 1..3] * u[@p] every 2
+     record m = [mean(h along p), g^2] }",
 ];

@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::adjoint::calculus::paths::active_nodes;
 use crate::program::{
-    Declared, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement,
+    Declared, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, StartKind,
+    Statement,
 };
 
 /// Something that can have an adjoint. All versions of a field are one variable.
@@ -107,7 +108,7 @@ impl Dependence {
             return Vec::new();
         }
         let mut graph = Graph::default();
-        let root = start_of(program, declared).expand(&mut graph);
+        let root = expand_start(program, declared, &mut graph);
         self.inputs(&graph, root, program)
     }
 
@@ -184,6 +185,16 @@ pub fn start_of(program: &Program, declared: Declared) -> &Formula {
         Declared::Field(field) => &program.fields[field].start,
         Declared::Scalar(scalar) => &program.scalars[scalar].start,
     }
+}
+
+/// Adds a start value to a graph. A list of constants has no formula, so its least item stands for it.
+pub fn expand_start(program: &Program, declared: Declared, graph: &mut Graph) -> NodeId {
+    if let Declared::Field(field) = declared
+        && let StartKind::Listed(values) = &program.fields[field].start_kind
+    {
+        return graph.number(values.iter().copied().fold(f64::INFINITY, f64::min));
+    }
+    start_of(program, declared).expand(graph)
 }
 
 /// Whether some statement of the step can change it.

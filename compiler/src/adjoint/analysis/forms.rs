@@ -9,7 +9,7 @@
 use rustc_hash::FxHashMap;
 
 use super::activity::Activity;
-use super::dependence::{FlowVariable, Variables, start_of};
+use super::dependence::{FlowVariable, Variables, expand_start};
 use crate::adjoint::calculus::singular::{Form, Hazards, hazards, radicand_leaves};
 use crate::adjoint::spec::AdjointSpec;
 use crate::program::{
@@ -208,7 +208,7 @@ fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<
     };
     for &declared in &program.start_order {
         if !spec.loaded.contains(&declared) {
-            let value = start_of(program, declared).expand(graph);
+            let value = expand_start(program, declared, graph);
             let summing = Summing::of_start(program, declared);
             define(FlowVariable::Declared(declared), value, summing);
         }

@@ -5,7 +5,7 @@
 //! | Table | Read | Its adjoint |
 //! |---|---|---|
 //! | Over `t` alone | Anywhere | Is handed on at once |
-//! | Over a point set | By a source or a receiver | Is handed on at once |
+//! | Over a point set | By a source or a receiver | Is handed on at once, unless it must go on through a start value at other points |
 //! | Any other over `t` | | Is a field that holds one row, and is handed on when the step ends |
 
 use crate::program::{Dimension, Field, FieldId, Program, StartKind};
@@ -16,7 +16,7 @@ pub fn is_streamed(program: &Program, id: FieldId) -> bool {
 
 /// Whether it has one number for each step, and needs no field for its adjoint.
 pub fn is_time_series(field: &Field) -> bool {
-    field.dimensions == [Dimension::Time] && field.start_kind == StartKind::Plain
+    field.dimensions == [Dimension::Time]
 }
 
 /// Whether sources and receivers hand the adjoints of its reads on at once.

@@ -11,13 +11,15 @@ use super::term::AdjointTerm;
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::reductions::Kept;
 use crate::program::{
-    DataAxis, DataRange, Formula, Function, Graph, Layers, Leaf, Lookup, Node, NodeId, Offset, Op,
-    Reduction,
+    DataAxis, DataRange, Field, Formula, Function, Graph, Layers, Leaf, Lookup,
+    MAX_FIELD_DATA_AXES, Node, NodeId, Offset, Op, Reduction,
 };
 use crate::region::{AXES, Axis};
 
 /// Each run costs a statement, so with more along one axis a scatter takes over.
 const MAX_RUNS: usize = 4;
+/// The terms of one expression that sums along data axes.
+const MAX_ADDED_LAYERS: usize = 1024;
 
 /// Consecutive layers of a statement, which read consecutive layers of a field.
 #[derive(Clone, Copy)]
@@ -136,7 +138,67 @@ fn combinations(maps: &[LayerMap]) -> Vec<Vec<Run>> {
     combinations
 }
 
+/// The read of a lookup, where it is if all steps are 0.
+fn first_read(graph: &mut Graph, lookup: Lookup, read: NodeId, field: &Field) -> NodeId {
+    let mut offsets = lookup.least();
+    for axis in Axis::all().filter(|&axis| !field.axes()[axis]) {
+        offsets.0[axis] = Offset::By(0);
+    }
+    graph.shifted(read, offsets)
+}
+
 impl Reverser<'_> {
+    /// In a recurrence, pulls `term` back through a lookup whose steps are constants on data axes. A block can hold no
+    /// reduction, so the layers that read the same one are added one by one.
+    pub(super) fn gather_in_block(&mut self, node: Node, term: &AdjointTerm) {
+        let Node::Lookup(lookup, [read, ..]) = node else {
+            unreachable!("it is a lookup")
+        };
+        let field = self
+            .primal
+            .program
+            .field(self.field_of(self.graph.version_read(read)));
+        let axes: Vec<DataAxis> = field.layers().axes().collect();
+        let mut picked = Vec::new();
+        for (position, &steps) in lookup.stepped_axes().zip(node.computed_operands()) {
+            let index = self
+                .graph
+                .constant(steps)
+                .expect("a block computes no index in what it assigns");
+            let start = lookup.steps(position, index);
+            picked.push(DataRange {
+                axis: axes[position - AXES],
+                start,
+                end: start + 1,
+            });
+        }
+        let summed = term.layers.shared_with(&Layers::of(picked.iter().copied()));
+        let can_look_up = term.layers.ranges().len() <= MAX_FIELD_DATA_AXES
+            && summed.data_count() <= MAX_ADDED_LAYERS;
+        if !summed.is_single() && !can_look_up {
+            self.refusal = Some(format!(
+                "cannot differentiate an `along` block in which more than {MAX_ADDED_LAYERS} layers, or more than \
+             {MAX_FIELD_DATA_AXES} data axes, read one layer of `{}`",
+                field.name
+            ));
+            return;
+        }
+
+        let mut indices = IndexBox::new(term.hull(), term.layers);
+        let mut value = term.within_support(self.out.graph());
+        if !summed.is_single() {
+            let span = self.primal.program.span_covering(&indices.region);
+            let local = self.add_zeroed_local(indices.on(span));
+            let stored = self.write_local(local, indices, value);
+            value = sum_of_layers(self.out.graph(), stored, &term.layers, summed);
+        }
+        for range in picked {
+            indices.layers = indices.layers.with_range(range);
+        }
+        let shifted_read = first_read(&mut self.graph, lookup, read, field);
+        self.pull_back(shifted_read, AdjointTerm::on(indices, value));
+    }
+
     /// Pulls `term` back through a lookup by gathering, if it can. Gives whether it has.
     pub(super) fn gather_across_layers(&mut self, node: Node, term: &AdjointTerm) -> bool {
         let Node::Lookup(lookup, [read, ..]) = node else {
@@ -170,11 +232,7 @@ impl Reverser<'_> {
             distinct = distinct.with_range(term.layers.range(source).expect("the map has runs"));
         }
 
-        let mut offsets = lookup.least();
-        for axis in Axis::all().filter(|&axis| !field.axes()[axis]) {
-            offsets.0[axis] = Offset::By(0);
-        }
-        let shifted_read = self.graph.shifted(read, offsets);
+        let shifted_read = first_read(&mut self.graph, lookup, read, field);
         for part in self.parts_of(term) {
             let span = self.primal.program.span_covering(&part.indices.region);
             let sums = if distinct != term.layers {
@@ -204,6 +262,22 @@ impl Reverser<'_> {
         }
         true
     }
+}
+
+/// Adds up some layers of `stored`, which is a read of a local with the axes of `layers`.
+fn sum_of_layers(graph: &mut Graph, stored: NodeId, layers: &Layers, summed: Layers) -> NodeId {
+    let mut terms = Vec::new();
+    for index in summed.data_indices() {
+        let mut lookup = Lookup::default();
+        let mut steps = Vec::new();
+        for (axis, along) in index.entries() {
+            lookup.counts[AXES + layers.position(axis).expect("the local has the axis")] =
+                axis.size;
+            steps.push(graph.number(along.into()));
+        }
+        terms.push(graph.add(Node::lookup(lookup, stored, &steps)));
+    }
+    graph.sum(&terms)
 }
 
 /// In each layer that these runs read, what `sums` is in the layer that reads it. If that is another, `sums` is a read of

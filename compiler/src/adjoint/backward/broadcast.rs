@@ -169,7 +169,7 @@ impl Reverser<'_> {
     }
 
     /// It is cleared before the ordered block that is being written.
-    fn add_zeroed_local(&mut self, whole: IndexBox) -> FieldId {
+    pub(super) fn add_zeroed_local(&mut self, whole: IndexBox) -> FieldId {
         let local = self.out.add_local(whole, [false; AXES]);
         self.out.at_depth(self.out.depth() - 1, |out| {
             out.clear(local);
@@ -178,7 +178,7 @@ impl Reverser<'_> {
     }
 
     /// Gives a read of the local.
-    fn write_local(&mut self, local: FieldId, on: IndexBox, value: NodeId) -> NodeId {
+    pub(super) fn write_local(&mut self, local: FieldId, on: IndexBox, value: NodeId) -> NodeId {
         self.out.assign(local, on, value, false);
         self.out.draft.read(DraftVersion::Latest(local))
     }

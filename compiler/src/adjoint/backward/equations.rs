@@ -92,6 +92,8 @@ struct BlockRead {
     region: Region,
     version: Version,
     offsets: Offsets,
+    /// The lookup that picks its layer, if that is not the present one. It has no other steps.
+    layer: Option<NodeId>,
 }
 
 impl Reverser<'_> {
@@ -134,6 +136,16 @@ impl Reverser<'_> {
                         region: assignment.indices.region,
                         version,
                         offsets,
+                        layer: None,
+                    };
+                    self.resolve_read(block, read, block.axes)
+                }
+                (Node::Lookup(lookup, [read, ..]), _) if self.is_assigned_in(block, read) => {
+                    let read = BlockRead {
+                        region: assignment.indices.region,
+                        version: self.graph.version_read(read),
+                        offsets: offsets.then(lookup.least()),
+                        layer: Some(id),
                     };
                     self.resolve_read(block, read, block.axes)
                 }
@@ -162,34 +174,52 @@ impl Reverser<'_> {
         done[&(assignment.value, Offsets::NONE)]
     }
 
-    /// A lookup that is taken at `offsets`, where its `steps` have been taken already.
+    /// Whether a node reads what the block has assigned, rather than an older version or another field.
+    fn is_assigned_in(&self, block: &ForwardBlock, read: NodeId) -> bool {
+        let version = self.graph.version_read(read);
+        let maker = self.primal.program.maker_of(version);
+        maker.is_some_and(|maker| maker > block.opener)
+            && block.writers_of(self.field_of(version)).next().is_some()
+    }
+
+    /// A lookup in what the block does not assign. It is taken at `offsets`, where its `steps` have been taken already.
     fn resolve_lookup(
         &mut self,
         block: &ForwardBlock,
-        mut lookup: Lookup,
+        lookup: Lookup,
         mut read: NodeId,
         steps: &[NodeId],
         offsets: Offsets,
     ) -> NodeId {
         let version = self.graph.version_read(read);
         let field = self.field_of(version);
-        let name = &self.primal.program.field(field).name;
+
         if self
             .primal
             .program
             .maker_of(version)
             .is_some_and(|maker| maker > block.opener)
         {
-            if block.writers_of(field).next().is_some() {
-                self.refusal = Some(format!(
-                    "cannot differentiate an `along` block that assigns `{name}` and reads it in another layer"
-                ));
-                return self.graph.number(0.0);
-            }
-            read = self.read_value(block.value_after(field, block.opener), Offsets::NONE);
+            let before = self.version_of(block.value_after(field, block.opener));
+            read = self.graph.read(before);
         }
+        self.shifted_lookup(lookup, read, steps, offsets)
+    }
+
+    /// Moves the first indices of a lookup by `offsets`.
+    fn shifted_lookup(
+        &mut self,
+        mut lookup: Lookup,
+        read: NodeId,
+        steps: &[NodeId],
+        offsets: Offsets,
+    ) -> NodeId {
+        let field = self
+            .primal
+            .program
+            .field(self.field_of(self.graph.version_read(read)));
         for axis in Axis::all() {
-            if lookup.is_fixed[axis] || !self.primal.program.field(field).axes()[axis] {
+            if lookup.is_fixed[axis] || !field.axes()[axis] {
                 continue;
             }
             match offsets.0[axis] {
@@ -200,7 +230,9 @@ impl Reverser<'_> {
                 }
                 Offset::Scaled(_) => {
                     self.refusal = Some(format!(
-                        "cannot differentiate an `along` block that reads `{name}` at a computed index, under a factor or a divisor"
+                        "cannot differentiate an `along` block that reads `{}` at a computed index or in another \
+                     layer, under a factor or a divisor",
+                        field.name
                     ));
                 }
             }
@@ -220,7 +252,7 @@ impl Reverser<'_> {
         let is_assigned = block.writers_of(field).next().is_some();
         if axes.is_empty() || !is_assigned {
             let maker = program.maker_of(read.version).expect("the block makes it");
-            return self.read_value(block.value_after(field, maker), read.offsets);
+            return self.read_value(block.value_after(field, maker), read);
         }
         let axis = axes[0].axis;
         let readers = read.region.lo[axis]..read.region.hi[axis];
@@ -229,13 +261,9 @@ impl Reverser<'_> {
             orders_of_reads(program.field(field), axes[0], read.offsets.0[axis], readers)
         {
             let seen = match order {
-                Ordering::Less => {
-                    self.read_value(block.value_after(field, block.end), read.offsets)
-                }
+                Ordering::Less => self.read_value(block.value_after(field, block.end), read),
                 Ordering::Equal => self.resolve_read(block, read, &axes[1..]),
-                Ordering::Greater => {
-                    self.read_value(block.value_after(field, block.opener), read.offsets)
-                }
+                Ordering::Greater => self.read_value(block.value_after(field, block.opener), read),
             };
             value = Some(match value {
                 None => seen,
@@ -248,10 +276,18 @@ impl Reverser<'_> {
         value.expect("a region is not empty")
     }
 
-    fn read_value(&mut self, value: FieldValue, offsets: Offsets) -> NodeId {
+    /// Makes the same read of `value`.
+    fn read_value(&mut self, value: FieldValue, like: BlockRead) -> NodeId {
         let version = self.version_of(value);
         let read = self.graph.read(version);
-        self.graph.shifted(read, offsets)
+        let Some(node @ Node::Lookup(lookup, _)) = like.layer.map(|id| self.graph[id]) else {
+            return self.graph.shifted(read, like.offsets);
+        };
+        let unshifted = Lookup {
+            counts: lookup.counts,
+            ..Lookup::default()
+        };
+        self.shifted_lookup(unshifted, read, node.computed_operands(), like.offsets)
     }
 }
 

@@ -13,7 +13,8 @@
 //! | `broadcast` | A read that many points or layers share |
 //! | `scatter`, `across_layers` | A read at a computed index |
 //! | `reductions` | Sums and extremes |
-//! | `points`, `streamed` | Sources and receivers; reads of tables over `t` or points |
+//! | `points`, `each_corner` | Sources and receivers |
+//! | `streamed` | Reads of tables over `t` or points |
 //!
 //! `primals` provides the values of the forward run, and `tape_choice` picks those that are taped. An adjoint travels
 //! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`. `steep`, `cancellation` and `probes`
@@ -24,6 +25,7 @@ mod across_layers;
 mod broadcast;
 mod cancellation;
 mod control;
+mod each_corner;
 mod equations;
 mod gather;
 mod ordered;

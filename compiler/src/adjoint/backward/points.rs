@@ -7,13 +7,12 @@
 use super::accumulators::AdjointKey;
 use super::reverser::Reverser;
 use super::term::AdjointTerm;
-use crate::adjoint::analysis::streams::streams_from_points;
+
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::writer::ProgramWriter;
 use crate::adjoint::calculus::pointwise::InputPartial;
 use crate::program::{
-    DataAxis, DataRange, FieldId, Layers, Leaf, MAX_DATA_AXES, MAX_DATA_LAYERS, Node, NodeId,
-    Offset, Op, Operation, PointSetId, Statement, Version,
+    FieldId, Layers, Leaf, Node, NodeId, Offset, Offsets, Operation, PointSetId, Statement, Version,
 };
 use crate::region::{AXES, Axis};
 
@@ -67,7 +66,10 @@ impl Reverser<'_> {
                 Node::Leaf(Leaf::Read(version)) => {
                     self.add_to_read_at_points(input, version, adjoint, corners);
                 }
-                Node::Lookup(..) => self.add_to_lookup_at_points(input, adjoint, corners),
+                Node::Lookup(..) if self.variation_of(input).along_grid => {
+                    self.pull_back_by_each_corner(input, adjoint, corners);
+                }
+                Node::Lookup(..) => self.pull_back_by_point(input, adjoint, corners),
                 _ => {
                     let sample = corners.sample(&mut self.out, adjoint);
                     let total = self.out.graph().result(sample);
@@ -105,10 +107,13 @@ impl Reverser<'_> {
         let is_shifted = Axis::all().any(|axis| field.axes()[axis] && moves(axis));
         let has_same_axes = field.layers().axes().eq(corners.within.layers.axes());
 
-        if streams_from_points(program, id) && !(self.is_of_start && field.is_off_grid()) {
-            self.add_to_table_at_points(id, is_shifted.then_some(offsets), adjoint, corners);
+        if self.can_stream(id, is_shifted, corners) {
+            let offsets = if is_shifted { offsets } else { Offsets::NONE };
+            self.add_to_table_at_points(id, offsets, adjoint, corners);
         } else if field.is_off_grid() {
             self.pull_back_by_point(read, adjoint, corners);
+        } else if field.point_set().is_some() {
+            self.pull_back_by_each_corner(input, adjoint, corners);
         } else if is_shifted || !field.span.contains(&within) || !has_same_axes {
             // A source can neither shift, nor fold ghost cells, nor sum along a data axis.
             self.pull_back_by_corner(input, adjoint, corners);
@@ -137,80 +142,6 @@ impl Reverser<'_> {
         self.out.clear(local);
         let on_grid = corners.inject(&mut self.out, local, adjoint);
         self.pull_back(input, AdjointTerm::on(corners.within, on_grid));
-    }
-
-    /// Its element may depend on both the point and the corner. Steps along a data axis that stand in the way of one of
-    /// the two sums are then replaced by a new data axis, in whose layers the terms are sorted by their steps.
-    fn add_to_lookup_at_points(
-        &mut self,
-        input: NodeId,
-        mut adjoint: NodeId,
-        mut corners: Corners,
-    ) {
-        let node = self.graph[input];
-        let Node::Lookup(lookup, [read, ..]) = node else {
-            unreachable!("it is a lookup")
-        };
-        if !self.variation_of(input).along_grid {
-            return self.pull_back_by_point(input, adjoint, corners);
-        }
-        let id = self.field_of(self.graph.version_read(read));
-        let field = self.primal.program.field(id);
-        let mut steps = node.computed_operands().to_vec();
-        for (position, steps) in lookup.stepped_axes().zip(&mut steps) {
-            let variation = self.variation_of(*steps);
-            let is_in_the_way = if field.is_off_grid() {
-                variation.along_grid
-            } else {
-                variation.along_points
-            };
-            let layers = corners.within.layers;
-            let size = lookup.counts[position];
-            let has_room = layers.ranges().len() < MAX_DATA_AXES
-                && layers.data_count() as u64 * u64::from(size) <= MAX_DATA_LAYERS;
-            if position >= AXES && is_in_the_way && has_room {
-                let axis = self.add_data_axis(size);
-                corners.within.layers = layers.with_range(DataRange::whole(axis));
-                let is_read = self.is_layer_of_steps(*steps, axis);
-                adjoint = self.out.graph().only_where(Some(is_read), adjoint);
-                *steps = self.graph.leaf(Leaf::DataCoordinate(axis));
-            }
-        }
-
-        let input = self.graph.add(Node::lookup(lookup, read, &steps));
-        let variation = self.variation_of(input);
-        if !variation.along_grid {
-            self.pull_back_by_point(input, adjoint, corners);
-        } else if !variation.along_points {
-            self.pull_back_by_corner(input, adjoint, corners);
-        } else {
-            self.refusal = Some(format!(
-                "cannot differentiate a source or a receiver that reads `{}` at an index which depends on both the \
-     point and the grid; compute the index on every axis of the grid from the point",
-                field.name
-            ));
-        }
-    }
-
-    fn add_data_axis(&mut self, size: u32) -> DataAxis {
-        let names = &mut self.out.draft.program.data_axis_names;
-        let number = names.len() as u32;
-        names.push(format!("steps.{number}"));
-        DataAxis { number, size }
-    }
-
-    /// The condition that the present index along `axis` is what `steps`, a node of `graph`, are clamped to.
-    fn is_layer_of_steps(&mut self, steps: NodeId, axis: DataAxis) -> NodeId {
-        let steps = self.primal_value(steps);
-        let graph = self.out.graph();
-        let zero = graph.number(0.0);
-        let last = graph.number(f64::from(axis.size - 1));
-        let is_positive = graph.apply(Op::Less, &[zero, steps]);
-        let steps = graph.select(is_positive, steps, zero);
-        let is_inside = graph.apply(Op::Less, &[steps, last]);
-        let steps = graph.select(is_inside, steps, last);
-        let coordinate = graph.leaf(Leaf::DataCoordinate(axis));
-        graph.apply(Op::Equal, &[steps, coordinate])
     }
 
     /// A source rounds all that a field of whole numbers holds at its corners, the old values too.

@@ -25,11 +25,11 @@ const MOST_UNSTAGED_NODES: usize = 4;
 /// Its nodes are those of the derived program.
 pub struct PendingScatter {
     /// Of the forward program.
-    version: Version,
-    lookup: Lookup,
-    steps: Vec<NodeId>,
-    over: IndexBox,
-    term: NodeId,
+    pub version: Version,
+    pub lookup: Lookup,
+    pub steps: Vec<NodeId>,
+    pub over: IndexBox,
+    pub term: NodeId,
 }
 
 impl PendingScatter {
@@ -51,9 +51,11 @@ impl PendingScatter {
         let reach = self.lookup.reach(&self.over.region);
         Axis::all().any(|axis| {
             let boundary = field.boundary[axis];
-            let stays =
-                field.span.lo[axis] <= reach.lo[axis] && reach.hi[axis] <= field.span.hi[axis];
-            field.axes()[axis] && boundary.has_images() && !boundary.is_periodic() && !stays
+
+            field.axes()[axis]
+                && boundary.has_images()
+                && !boundary.is_periodic()
+                && !stays_on(field, &reach, axis)
         })
     }
 }
@@ -71,6 +73,10 @@ impl Reverser<'_> {
         };
         let version = self.graph.version_read(read);
 
+        if self.recurrence.is_some() {
+            self.gather_in_block(node, term);
+            return Vec::new();
+        }
         if self.gather_across_layers(node, term) {
             return Vec::new();
         }
@@ -142,7 +148,13 @@ impl Reverser<'_> {
             }
             let span = self.primal.program.span_covering(&over.region);
             for operand in scatter.steps.iter_mut().chain([&mut scatter.term]) {
-                if !self.is_cheap_formula(*operand) {
+                // With points, a local has the whole grid for each of them.
+                let most_nodes = if over.layers.points.is_some() {
+                    usize::MAX
+                } else {
+                    MOST_UNSTAGED_NODES
+                };
+                if !self.is_formula(*operand, most_nodes) {
                     *operand = *locals
                         .entry((*operand, over))
                         .or_insert_with(|| self.out.stage(span, over, *operand));
@@ -151,16 +163,16 @@ impl Reverser<'_> {
         }
     }
 
-    /// Whether it takes few operations, and shifts only reads.
-    fn is_cheap_formula(&mut self, root: NodeId) -> bool {
+    /// Whether it shifts only reads, and has no more nodes than this.
+    fn is_formula(&mut self, root: NodeId, most_nodes: usize) -> bool {
         let graph = self.out.graph();
         let nodes = graph.below(root);
         let is_plain = |&id: &NodeId| match graph[id] {
             Node::Shift(operand, _) => matches!(graph[operand], Node::Leaf(Leaf::Read(_))),
-            Node::Apply(Op::Call(_), _) | Node::Leaf(Leaf::Noise(..)) => false,
+
             _ => true,
         };
-        nodes.len() <= MOST_UNSTAGED_NODES && nodes.iter().all(is_plain)
+        nodes.len() <= most_nodes && nodes.iter().all(is_plain)
     }
 
     fn add_local_with_boundary_of(&mut self, id: FieldId) -> FieldId {
@@ -189,6 +201,10 @@ impl Reverser<'_> {
     }
 }
 
+fn stays_on(field: &Field, reach: &Region, axis: Axis) -> bool {
+    field.span.lo[axis] <= reach.lo[axis] && reach.hi[axis] <= field.span.hi[axis]
+}
+
 /// The lookup by which the points of a part find their elements in the adjoint of `field`.
 fn lookup_in_adjoint(mut lookup: Lookup, field: &Field, part: &MovedPart) -> Lookup {
     let is_off_grid = part.indices.layers.is_off_grid;
@@ -204,6 +220,14 @@ fn lookup_in_adjoint(mut lookup: Lookup, field: &Field, part: &MovedPart) -> Loo
 }
 
 impl Lookup {
+    /// Whether work off the grid can do it in this field: it follows no point, and reads no ghost cell.
+    pub(super) fn is_fixed_within(&self, field: &Field) -> bool {
+        let reach = self.reach(&field.span);
+        Axis::all()
+            .filter(|&axis| field.axes()[axis])
+            .all(|axis| self.is_fixed[axis] && stays_on(field, &reach, axis))
+    }
+
     /// The least box round all that it can read while `region` is computed.
     pub(super) fn reach(&self, region: &Region) -> Region {
         self.least()

@@ -8,7 +8,7 @@ use crate::adjoint::analysis::precision::start_precision;
 use crate::adjoint::analysis::streams::streams_from_points;
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::builder::reductions::Kept;
-use crate::adjoint::links::{FaultLocation, Reel, TableGradient};
+use crate::adjoint::links::FaultLocation;
 use crate::program::{
     Declared, Dimension, FieldId, Layers, NodeId, Reduction, ScalarId, StartKind,
 };
@@ -36,14 +36,6 @@ impl Reverser<'_> {
                 Declared::Field(field) => self.reverse_start_of_field(field),
                 Declared::Scalar(scalar) => self.reverse_start_of_scalar(scalar),
             }
-        }
-        // Only a backward step can hand the runtime a part of a gradient.
-        if let Some(Reel::Gradient(TableGradient { table, .. })) = self.reels.first() {
-            self.refusal = Some(format!(
-                "cannot differentiate by `{}`, a table over both a point set and an axis, through a sample in a start \
-         value; take the sample in the step",
-                self.primal.program.fields[*table].name
-            ));
         }
     }
 

@@ -10,6 +10,7 @@ use super::term::AdjointTerm;
 use crate::adjoint::analysis::dependence::FlowVariable;
 use crate::adjoint::analysis::precision::{adjoint_precision, statement_precision};
 
+use crate::adjoint::analysis::streams::streams_from_points;
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::links::Reel;
 use crate::adjoint::spec::Dependent;
@@ -49,20 +50,21 @@ impl Reverser<'_> {
     /// The runtime puts the seed of a dependent into its adjoint, so that must be a part of the state.
     fn prepare_for_seed(&mut self, dependent: Declared) {
         let fields = &self.primal.program.fields;
+        let passes_on = self.primal.partials.of_start.contains_key(&dependent);
         match dependent {
-            // The adjoint of such a table would be far larger than the table.
-            Declared::Field(table)
-                if fields[table].has(Dimension::Time)
-                    || fields[table].point_set().is_some() && !fields[table].is_off_grid() =>
-            {
-                if self.linearised_start(dependent).is_some() {
+            // Its adjoint holds only one row.
+            Declared::Field(table) if fields[table].has(Dimension::Time) => {
+                if passes_on {
                     self.refusal = Some(format!(
-                        "cannot differentiate an objective of `{}` through its start value, since it is over `t`, or \
-                         over both a point set and an axis; put it in a record",
+                        "cannot differentiate an objective of `{}` through its start value, since it is over `t`; put it \
+                 in a record",
                         fields[table].name
                     ));
                 }
             }
+            // The runtime adds its seed to its gradient.
+            Declared::Field(table)
+                if streams_from_points(self.primal.program, table) && !passes_on => {}
             Declared::Field(field) => self
                 .adjoints
                 .declare(&mut self.out, AdjointKey::Field(field)),

@@ -4,6 +4,7 @@
 use super::points::Corners;
 use super::reverser::Reverser;
 use super::term::AdjointTerm;
+use crate::adjoint::analysis::streams::streams_from_points;
 use crate::adjoint::builder::draft::{DraftVersion, Lifetime};
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::adjoint::links::{RecordSeed, Reel, TableGradient};
@@ -62,31 +63,39 @@ impl Reverser<'_> {
         }
     }
 
-    /// `offsets` is `None` if the read is not shifted along any axis of the table.
+    /// Whether a read of a field at these corners can hand its adjoint on at once.
+    pub(super) fn can_stream(&self, id: FieldId, is_shifted: bool, corners: Corners) -> bool {
+        // Only a backward step can hand the runtime anything.
+        if self.is_of_start || !streams_from_points(self.primal.program, id) {
+            return false;
+        }
+        // A start value can be differentiated only at the corners themselves.
+        let field = &self.primal.program.fields[id];
+        let starts_at_corners = !is_shifted
+            && field.start_kind == StartKind::Plain
+            && field
+                .start_region
+                .is_none_or(|region| region.contains(&corners.within.region));
+        starts_at_corners
+            || !self
+                .primal
+                .partials
+                .of_start
+                .contains_key(&Declared::Field(id))
+    }
+
+    /// For a read that [can stream](Reverser::can_stream).
     pub(super) fn add_to_table_at_points(
         &mut self,
         table: FieldId,
-        offsets: Option<Offsets>,
+        offsets: Offsets,
         adjoint: NodeId,
         corners: Corners,
     ) {
         if self.is_independent(table) {
-            self.keep_table_gradient(table, offsets.unwrap_or(Offsets::NONE), adjoint, corners);
+            self.keep_table_gradient(table, offsets, adjoint, corners);
         }
-        let Some(value) = self.linearised_start(Declared::Field(table)) else {
-            return;
-        };
-        let field = &self.primal.program.fields[table];
-        let is_partly_computed = field
-            .start_region
-            .is_some_and(|region| !region.contains(&corners.within.region));
-        if offsets.is_some() || is_partly_computed || field.start_kind != StartKind::Plain {
-            self.refusal = Some(format!(
-                "cannot differentiate through the start value of `{}`, a table over both a point set and an axis \
-                 that is reduced, or read or computed at an offset; load it, or ask for its own derivative alone",
-                field.name
-            ));
-        } else {
+        if let Some(value) = self.linearised_start(Declared::Field(table)) {
             let marks = self.steep_marks_of_start(Declared::Field(table));
             self.count_steep_at_points(marks, corners);
             self.pull_back_at_points(value, adjoint, corners);

@@ -86,12 +86,8 @@ impl Reverser<'_> {
 
     fn note_read(&self, version: Version, lookup: Lookup, variation: &mut Variation) {
         let field = self.primal.program.field(self.field_of(version));
-        // Work off the grid cannot read ghost cells.
-        let stays_on_field = || {
-            let reach = lookup.reach(&field.span);
-            lookup.is_fixed == [true; AXES] && field.span.contains(&reach)
-        };
-        variation.along_grid |= !field.is_off_grid() && !stays_on_field();
+
+        variation.along_grid |= !lookup.is_fixed_within(field);
         variation.along_points |= field.point_set().is_some();
         for (position, axis) in field.layers().axes().enumerate() {
             if lookup

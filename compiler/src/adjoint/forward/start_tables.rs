@@ -5,8 +5,8 @@ use crate::adjoint::analysis::precision::start_precision;
 use crate::adjoint::builder::draft::{Lifetime, start_leaf};
 use crate::adjoint::builder::index_box::IndexBox;
 use crate::program::{
-    Boundary, Declared, Dimension, ElementType, Field, FieldId, Formula, Graph, Layers, Leaf,
-    NodeId, Reduction, Scalar, StartKind,
+    Boundary, Declared, ElementType, Field, FieldId, Formula, Graph, Layers, Leaf, NodeId,
+    Reduction, Scalar, StartKind,
 };
 use crate::region::{AXES, Region};
 
@@ -72,7 +72,7 @@ impl Lineariser<'_> {
         Declared::Field(self.draft.add_field(table, Lifetime::State))
     }
 
-    /// A table for the terms of the start value of `declared`, which is over `t` if that is.
+    /// A table for the terms of the start value of `declared`.
     fn table_over(&self, declared: Declared, region: Region, layers: Layers) -> Field {
         let program = self.program;
         let mut table = if layers.is_off_grid {
@@ -83,15 +83,10 @@ impl Lineariser<'_> {
                 ..program.blank_field(IndexBox::new(program.span_covering(&region), layers))
             }
         };
-        match declared {
-            Declared::Scalar(scalar) => table.name.clone_from(&program.scalars[scalar].name),
-            Declared::Field(field) => {
-                table.name.clone_from(&program.fields[field].name);
-                if program.fields[field].has(Dimension::Time) {
-                    table.dimensions.insert(0, Dimension::Time);
-                }
-            }
-        }
+        table.name.clone_from(match declared {
+            Declared::Scalar(scalar) => &program.scalars[scalar].name,
+            Declared::Field(field) => &program.fields[field].name,
+        });
         table
     }
 
