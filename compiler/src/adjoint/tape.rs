@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::analysis::precision::statement_precision;
 use super::builder::index_box::IndexBox;
-use crate::program::{Field, FieldId, NodeId, Program, Version};
+use crate::program::{Field, FieldId, NodeId, Precision, Program, Version};
 
 /// Values of the forward step that a field can hold. `opener` and `end` are the statements round an ordered block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,8 +30,11 @@ pub enum FieldValue {
         statement: usize,
         node: NodeId,
     },
-    /// The array that the statement with this number gives.
-    Array(usize),
+    /// The array that a statement gives, rounded to a precision.
+    Array {
+        statement: usize,
+        precision: Precision,
+    },
 }
 
 impl FieldValue {
@@ -45,7 +47,7 @@ impl FieldValue {
             }
             FieldValue::InBlock { statement, .. }
             | FieldValue::Expression { statement, .. }
-            | FieldValue::Array(statement) => program.statements[statement].versioned(),
+            | FieldValue::Array { statement, .. } => program.statements[statement].versioned(),
         }
     }
 
@@ -57,19 +59,23 @@ impl FieldValue {
             FieldValue::AfterBlock { end, .. } => Some(end),
             FieldValue::InBlock { statement, .. }
             | FieldValue::Expression { statement, .. }
-            | FieldValue::Array(statement) => Some(statement),
+            | FieldValue::Array { statement, .. } => Some(statement),
         }
     }
 
     /// The declaration of a table that stands for its layers of the tape. It has the type of the values, so it keeps
     /// their very bits.
     pub fn tape_table(self, program: &Program) -> Field {
-        if let FieldValue::Array(statement) = self {
+        if let FieldValue::Array {
+            statement,
+            precision,
+        } = self
+        {
             let whole = IndexBox::new(program.grid.region(), program.result_layers(statement));
             return Field {
                 name: format!("s{statement}.tape"),
                 is_table: true,
-                element: statement_precision(program, statement).into(),
+                element: precision.into(),
                 ..program.blank_field(whole)
             };
         }

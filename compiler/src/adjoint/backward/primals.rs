@@ -62,9 +62,10 @@ impl Reverser<'_> {
                 }
                 _ => self.recall_result(statement as usize),
             },
-            Leaf::Collected(statement) => {
-                self.read_from_tape(FieldValue::Array(statement as usize))
-            }
+            Leaf::Collected(statement) => self.read_from_tape(FieldValue::Array {
+                statement: statement as usize,
+                precision: self.out.precision,
+            }),
             _ => self.out.graph().leaf(leaf),
         }
     }

@@ -155,7 +155,7 @@ impl TapeInserter<'_> {
                 on = IndexBox::of_operation(operation.expect("it assigns"));
                 (statement, node)
             }
-            FieldValue::Array(statement) => {
+            FieldValue::Array { statement, .. } => {
                 on.layers = program.result_layers(statement);
                 let array = Leaf::Collected(statement as u32);
                 (statement + 1, self.draft.program.graph.leaf(array))
