@@ -580,7 +580,9 @@ fn the_usual_seeds_draw_every_construct() {
         |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])\
         |= zeros(|[2*|[floor(|+1)/2)|3*|field f0[\
         |    along -|y, x {|, -x {|for turn|: sinc|= crop(|field strip0[|boundary strip|@inside\
-        |: complex|periodic(exp(|periodic(-1)|conj(|sqrt(6 + |(4 + 0.5j|arg(|gain = 0.9j|record amplitude|record profile|= [min(";
+        |: complex|periodic(exp(|periodic(-1)|conj(|sqrt(6 + |(4 + 0.5j|arg(|gain = 0.9j|record amplitude|record profile|= [min(\
+        |axis member|field surface| along member|[member + 1]|[@floats]|record shaped|let flow|rates[|chart[|* near(\
+        |field carried|: f64|: f16|: bf16|: u8|: i16";
     let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
     let all: String = USUAL_SEEDS.map(drawn).collect();
     let missing: Vec<_> = CONSTRUCTS

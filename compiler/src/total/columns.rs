@@ -72,15 +72,12 @@ impl Columns {
         denormals: Denormals,
     ) {
         let count = rows[0].len();
-        let rows = rows.map(|row| &row[..count]);
+        let mut rows = rows;
+        for row in &mut rows {
+            *row = &row[..count];
+        }
         let least = denormals.least_operand::<T>();
-        let terms_of = |column: usize| {
-            let mut terms = [0.0; ROWS];
-            for row in 0..ROWS {
-                terms[row] = sum::taken(rows[row][column], least);
-            }
-            terms
-        };
+
         let values = &mut self.values[first..][..count];
         if let Some(reduction @ (Reduction::Min | Reduction::Max)) = self.reduction {
             let sign = if reduction == Reduction::Min {
@@ -89,22 +86,25 @@ impl Columns {
                 1.0
             };
             for column in 0..count {
-                let mut best = values[column];
-                for term in terms_of(column) {
-                    best = if is_better(sign * term, sign * best) {
-                        term
+                let mut best = sign * values[column];
+                for term in column_of(&rows, column, least) {
+                    best = if is_better(sign * term, best) {
+                        sign * term
                     } else {
                         best
                     };
                 }
-                values[column] = best;
+                values[column] = sign * best;
             }
             return;
         }
         let levels = &mut self.levels[first..][..count];
-        let [high, middle, low] = self.bins.each_mut().map(|bin| &mut bin[first..][..count]);
+        let [high, middle, low] = &mut self.bins;
+        let high = &mut high[first..][..count];
+        let middle = &mut middle[first..][..count];
+        let low = &mut low[first..][..count];
         for column in 0..count {
-            let terms = terms_of(column);
+            let terms = column_of(&rows, column, least);
             let mut largest = 0;
             let mut plain = values[column];
             for term in terms {
@@ -117,11 +117,14 @@ impl Columns {
                 level - levels[column],
             );
             let scale = sum::scale_of(level);
+            for bin in 0..BINS {
+                bins[bin] =
+                    bins[bin].wrapping_sub(ROUNDERS[bin].to_bits().wrapping_mul(ROWS as u64));
+            }
             for term in terms {
                 let (digits, _) = sum::split(term * scale);
                 for bin in 0..BINS {
-                    bins[bin] =
-                        bins[bin].wrapping_add(digits[bin].wrapping_sub(ROUNDERS[bin].to_bits()));
+                    bins[bin] = bins[bin].wrapping_add(digits[bin]);
                 }
             }
             values[column] = plain;
@@ -131,9 +134,14 @@ impl Columns {
     }
 
     /// Means nothing if a term is not finite.
-    #[inline]
+    #[inline(always)]
     fn finite_sum(&self, column: usize) -> Sum {
-        let bins = self.bins.each_ref().map(|bin| bin[column] as i64);
+        let [high, middle, low] = &self.bins;
+        let bins = [
+            high[column] as i64,
+            middle[column] as i64,
+            low[column] as i64,
+        ];
         let mut sum = Sum::of_bins(self.levels[column], bins);
         if let Some(&earlier) = self.earlier.get(column) {
             sum.merge(earlier);
@@ -141,7 +149,7 @@ impl Columns {
         sum
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn total(&self, column: usize) -> Total {
         let value = self.values[column];
         match self.reduction {
@@ -151,6 +159,19 @@ impl Columns {
             _ => Total::Sum(Sum::of_special(value)),
         }
     }
+}
+
+#[inline(always)]
+fn column_of<T: Real, const ROWS: usize>(
+    rows: &[&[T]; ROWS],
+    column: usize,
+    least: T,
+) -> [f64; ROWS] {
+    let mut terms = [0.0; ROWS];
+    for row in 0..ROWS {
+        terms[row] = sum::taken(rows[row][column], least);
+    }
+    terms
 }
 
 /// New bins come in at the top, and as many are dropped at the bottom.

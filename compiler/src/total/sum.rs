@@ -58,7 +58,7 @@ pub(super) fn split(scaled: f64) -> ([u64; BINS], bool) {
     let second = rest + ROUNDERS[1];
     let third = rest + (ROUNDERS[1] + ROUNDERS[2] - second);
     (
-        [first, second, third].map(f64::to_bits),
+        [first.to_bits(), second.to_bits(), third.to_bits()],
         head.to_bits() & TOO_LARGE == 0,
     )
 }
@@ -100,6 +100,7 @@ pub(super) fn scale_of(level: u64) -> f64 {
 }
 
 /// The bins as one number `high * 2^LOW_BITS + low`, with `low` in `0..2^LOW_BITS`. Its unit is the lowest bin's.
+#[inline]
 fn carried([first, second, third]: [i128; BINS]) -> (i128, i128) {
     const DIGIT: i128 = (1 << BIN_BITS) - 1;
     let middle = second + (third >> BIN_BITS);
@@ -132,6 +133,7 @@ impl Sum {
     pub const WORDS: usize = 2 * BINS + 2;
 
     /// What terms are multiplied by before they are split. It is denormal for terms above 2^1023.
+    #[inline]
     pub fn scale(&self) -> f64 {
         scale_of(((self.exponent - LOWEST) / BIN_BITS) as u64)
     }
@@ -141,7 +143,7 @@ impl Sum {
     pub(super) fn of_bins(level: u64, bins: [i64; BINS]) -> Sum {
         Sum {
             exponent: LOWEST + level as i32 * BIN_BITS,
-            bins: bins.map(i128::from),
+            bins: [bins[0].into(), bins[1].into(), bins[2].into()],
             special: 0.0,
         }
     }
@@ -171,30 +173,49 @@ impl Sum {
     #[inline(always)]
     pub(super) fn add_from<T: Real>(&mut self, terms: &[T], least: T) {
         for batch in terms.chunks(MOST_TERMS as usize) {
-            let mut largest = 0;
-            for &term in batch {
-                largest = term.widen().abs().to_bits().max(largest);
+            // Bins are wide, so one term usually tells those of all, and a second try is rare.
+            let typical = taken(batch[batch.len() / 2], least);
+            if typical.is_finite() {
+                self.raise_for(typical);
             }
-            if largest >= f64::INFINITY.to_bits() {
+            let (mut digits, largest) = self.digits_of(batch, least);
+            if !largest.is_finite() {
                 // The finite terms no longer matter.
                 let terms = batch.iter().map(|term| term.widen());
                 self.special += terms.filter(|term| !term.is_finite()).sum::<f64>();
                 continue;
             }
-            if f64::from_bits(largest) >= least.widen() {
-                self.raise_to(LOWEST + level_for(largest) as i32 * BIN_BITS);
+            if self.raise_for(largest) {
+                (digits, _) = self.digits_of(batch, least);
             }
-            let scale = self.scale();
-            let mut bins = [0u64; BINS];
-            for &term in batch {
-                let (digits, _) = split(taken(term, least) * scale);
-                for bin in 0..BINS {
-                    bins[bin] = bins[bin].wrapping_add(digits[bin]);
-                }
-            }
-            let terms = batch.len() as u64;
-            self.add_digits(Digits { bins, terms });
+            self.add_digits(digits);
         }
+    }
+
+    /// At the present scale, whether they fit or not. Also gives the largest magnitude, which is NaN if any term is.
+    #[inline(always)]
+    fn digits_of<T: Real>(&self, terms: &[T], least: T) -> (Digits, f64) {
+        let scale = self.scale();
+        let mut bins = [0u64; BINS];
+        let mut largest = 0;
+        for &term in terms {
+            let term = taken(term, least);
+            largest = term.abs().to_bits().max(largest);
+            let (digits, _) = split(term * scale);
+            for bin in 0..BINS {
+                bins[bin] = bins[bin].wrapping_add(digits[bin]);
+            }
+        }
+        let terms = terms.len() as u64;
+        (Digits { bins, terms }, f64::from_bits(largest))
+    }
+
+    /// Raises the bins to the lowest that a finite term fits, and tells whether they moved.
+    #[inline]
+    fn raise_for(&mut self, term: f64) -> bool {
+        let before = self.exponent;
+        self.raise_to(LOWEST + level_for(term.abs().to_bits()) as i32 * BIN_BITS);
+        self.exponent > before
     }
 
     /// Adds terms that were split at the present scale, and that all fit.
@@ -239,7 +260,7 @@ impl Sum {
     }
 
     /// Cuts the sum to so many bits, of which the last stands for all that are dropped, and rounds those to nearest.
-    #[inline]
+    #[inline(always)]
     fn rounded(&self, bits: u32) -> f64 {
         if self.is_nan() {
             return f64::NAN;
@@ -250,7 +271,13 @@ impl Sum {
         // The magnitude, since dropping bits must round towards zero.
         let (signed_high, _) = carried(self.bins);
         let is_negative = signed_high < 0;
-        let (high, low) = carried(self.bins.map(|bin| if is_negative { -bin } else { bin }));
+        let signs = -i128::from(is_negative);
+        let [first, second, third] = self.bins;
+        let (high, low) = carried([
+            (first ^ signs) - signs,
+            (second ^ signs) - signs,
+            (third ^ signs) - signs,
+        ]);
         let length = if high > 0 {
             LOW_BITS + i128::BITS - high.leading_zeros()
         } else {
@@ -267,7 +294,11 @@ impl Sum {
         let magnitude = kept as i64 | i64::from(dropped != 0);
         let signed = if is_negative { -magnitude } else { magnitude };
         let exponent = self.exponent + cut as i32 - LOW_BITS as i32;
-        libm::scalbn(signed as f64 * UNIT, exponent)
+        let unscaled = signed as f64 * UNIT;
+        match u64::try_from(exponent + 1023) {
+            Ok(stored @ 1..=2046) => unscaled * f64::from_bits(stored << 52),
+            _ => libm::scalbn(unscaled, exponent),
+        }
     }
 
     /// The low and the high word of each bin, the exponent, and the special sum.

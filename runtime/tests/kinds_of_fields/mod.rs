@@ -58,7 +58,7 @@ fn layers_of_data_axes() {
             "field g[k, j, y, x] = j  step { g = 0.5 * g[x+1] + f * j  f = sum(g along j) / 3  record r = sum(g along k, x) }",
             "points p = [[1.5, 2.25], [19, 60.5]]  step { f[@p] += rate * (p + 1) * u  f = 0.5 * (f + f[y-1])  record heard = (f * v)[@p] }",
             "step { along x { f = 0.5 * f[x-1] + rate * f }  along -x { f = 0.3 * f[x+1] + 0.5 * f + k } }",
-            "step { along y { u = 0.5 * u[y-1] + v  f = 0.4 * f[y-1] + u }  along x { u = 0.2 * u[x-1] + rate[k = 1]  f[k = 0..2] = 0.3 * f[x-1] + u } }",
+            "step { along y { u = 0.5 * u[y-1] + v  f = 0.4 * f[y-1] + u }  along x { u = 0.2 * u[x-1] + f[k = 1]  f[k = 0..2] = 0.3 * f[x-1] + u } }",
             "step { let before = rate  rate *= 0.9  if t % 2 == 0 { rate += 0.1  f = f[x+1] }  f += before }",
             "step { f = normal(4) + 0.5 * f  rate += random(5) }",
         ],

@@ -1,8 +1,7 @@
 //! Gives slots to the operations that have no kernel: sources, receivers, scatters and all that is off the grid.
 
 use super::assigner::Assigner;
-use super::placement::Placement;
-use super::unordered::prepare;
+use super::placement::{Placement, prepare};
 use crate::program::{Offsets, Operation};
 use crate::schedule::nests::contents::Content;
 use crate::schedule::nests::stages::{FormulaWork, NestStage, StageOutput};

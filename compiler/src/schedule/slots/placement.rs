@@ -109,3 +109,25 @@ fn reads_mirrors(assigner: &Assigner, nest: &LoopNest, content: Content) -> bool
     let mut regions = nest.regions.iter();
     ghosts.has_images() && regions.any(|region| !ghosts.span.contains(region))
 }
+
+/// Gives an output its slot, and the points outside its region their values.
+pub fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
+    let class = assigner.class_of(output.content);
+    let to = match placement {
+        Placement::Over(content) => assigner.slot_of[&content],
+        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(class)),
+        Placement::Apart => assigner.take_free(class),
+    };
+    assigner.slot_of.insert(output.content, to);
+    match output.outside {
+        Outside::Nothing => {}
+        Outside::Zero => assigner.clear_beside(to, &output.hole()),
+        Outside::Kept(base) => {
+            let from = assigner.slot_of[&base];
+            // Otherwise the output ends up in its base's buffer, which has those points.
+            if from != to && !matches!(placement, Placement::Aside { .. }) {
+                assigner.keep_beside(from, to, output.hole());
+            }
+        }
+    }
+}

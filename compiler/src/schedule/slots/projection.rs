@@ -1,8 +1,7 @@
 //! Gives a projection its kernel, and the ring buffer through which that hands over the terms.
 
 use super::assigner::Assigner;
-use super::placement::Placement;
-use super::unordered::prepare;
+use super::placement::{Placement, prepare};
 use crate::places::divided_up;
 use crate::program::Operation;
 use crate::region::{AXES, Point, X, Y, Z};

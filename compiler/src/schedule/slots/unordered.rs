@@ -10,9 +10,7 @@ use crate::region::Region;
 use crate::schedule::ir::ring_buffers::Feed;
 use crate::schedule::ir::sweeps::{BetweenRecords, Schedule, Work};
 use crate::schedule::nests::contents::Content;
-use crate::schedule::nests::stages::{
-    NestBetweenRecords, NestStage, Outside, StageOutput, StagedSegment,
-};
+use crate::schedule::nests::stages::{NestBetweenRecords, NestStage, StageOutput, StagedSegment};
 
 pub fn assign(mut assigner: Assigner) -> Schedule {
     let staged = assigner.staged;
@@ -83,7 +81,7 @@ fn add_nest_stage(
         if let Placement::Over(taken) | Placement::Aside { base: taken } = placement {
             dying.retain(|&content| content != taken);
         }
-        prepare(assigner, output, placement);
+        placement::prepare(assigner, output, placement);
         placements.push(placement);
     }
     let feeds = add_producers(assigner, stage);
@@ -132,28 +130,6 @@ fn add_kernel_between_records(
     BetweenRecords {
         kernel: assigner.add_kernel(nest, feed, &[]),
         every: *every,
-    }
-}
-
-/// Gives an output its slot, and the points outside its region their values.
-pub fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
-    let class = assigner.class_of(output.content);
-    let to = match placement {
-        Placement::Over(content) => assigner.slot_of[&content],
-        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(class)),
-        Placement::Apart => assigner.take_free(class),
-    };
-    assigner.slot_of.insert(output.content, to);
-    match output.outside {
-        Outside::Nothing => {}
-        Outside::Zero => assigner.clear_beside(to, &output.hole()),
-        Outside::Kept(base) => {
-            let from = assigner.slot_of[&base];
-            // Otherwise the output ends up in its base's buffer, which has those points.
-            if from != to && !matches!(placement, Placement::Aside { .. }) {
-                assigner.keep_beside(from, to, output.hole());
-            }
-        }
     }
 }
 
