@@ -10,6 +10,30 @@ use crate::Checked;
 pub const WAY_OUT: &str =
     "the run is unstable, or divides by zero; with --allow-nan (the option `allow_nan`) it goes on";
 
+/// As in `k = 2`, for each axis of the statement.
+fn coordinates_of(program: &Program, culprit: &Culprit) -> Vec<String> {
+    let statement = &program.statements[culprit.statement];
+    let mut coordinates = Vec::new();
+    if let (Some((data, point)), Some(operation)) = (culprit.layer, statement.operation()) {
+        for (axis, index) in data.entries() {
+            let name = &program.data_axis_names[axis.number as usize];
+            coordinates.push(format!("{name} = {index}"));
+        }
+        if let Some(set) = operation.layers().points {
+            coordinates.push(format!("{} = {point}", program.point_sets[set].name));
+        }
+    }
+    if let Some(point) = culprit.point {
+        let target = statement.versioned();
+        for &axis in &program.grid.axes {
+            if target.is_none_or(|field| !program.field(field).flat_axes[axis]) {
+                coordinates.push(format!("{} = {}", program.grid.name(axis), point[axis]));
+            }
+        }
+    }
+    coordinates
+}
+
 impl Checked {
     fn name_of(&self, declared: Declared) -> &str {
         let name = match declared {
@@ -48,14 +72,8 @@ impl Checked {
         }
         text +=
             &format!(": this statement made NaN or infinity out of finite values at t = {step}");
-        if let Some(point) = culprit.point {
-            let target = program.statements[culprit.statement].versioned();
-            let mut coordinates = Vec::new();
-            for &axis in &program.grid.axes {
-                if target.is_none_or(|field| !program.field(field).flat_axes[axis]) {
-                    coordinates.push(format!("{} = {}", program.grid.name(axis), point[axis]));
-                }
-            }
+        let coordinates = coordinates_of(program, &culprit);
+        if !coordinates.is_empty() {
             text += &format!(", first at {}", coordinates.join(", "));
         }
         if let Some(holder) = culprit.holder {

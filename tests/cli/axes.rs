@@ -192,8 +192,27 @@ fn a_part_of_a_start_value_is_kept_only_while_something_reads_it() {
 }
 
 #[test]
-fn a_blow_up_names_only_the_axes_of_its_field() {
-    let folder =
-        Folder::with("grid y = 4, x = 5  steps 5  field u[x] = 1  step { u /= x + t - 7 }");
-    folder.refuses("", 1, &["t = 3, first at x = 4, in `u`"]);
+fn a_blow_up_names_the_axes_of_its_field() {
+    for (axes, divisor, place) in [
+        ("x", "x + t - 7", "x = 4"),
+        ("k, y, x", "k + t - 5", "k = 2, y = 0, x = 0"),
+        ("k, p", "k + p + t - 6", "k = 2, p = 1"),
+    ] {
+        let folder = Folder::with(format!(
+            "grid y = 4, x = 5  steps 5  axis k = 3  points p = [[0, 0], [1, 1]]
+             field u[{axes}] = 1  step {{ u /= {divisor} }}"
+        ));
+        folder.refuses("", 1, &[&format!("t = 3, first at {place}, in `u`")]);
+    }
+}
+
+#[test]
+fn the_hidden_fields_and_scalars_of_a_checkpoint_have_different_names() {
+    let folder = Folder::with(
+        "grid y = 2, x = 3  field u = x  field push[t, x] = t * sum(u along y)
+         scalar s = sum(u) + min(u) + max(u) + sum(u^2) + sum(u^3)  step { u += push + s }",
+    );
+    folder.run("--steps 1 --checkpoint state.npz");
+    let report = folder.run("--resume state.npz --steps 2");
+    assert_eq!(report["fields"]["u"]["max"], 2.0 + 2.0 * 36.0 + 4.0);
 }
