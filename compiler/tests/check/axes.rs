@@ -97,7 +97,7 @@ fn noise_gets_the_axes_of_its_target() {
 }
 
 #[test]
-fn a_reduction_is_taken_once_where_a_boundary_gives_its_neighbours() {
+fn a_reduction_is_taken_once_for_all_its_neighbours() {
     let projections = |boundary: &str, value: &str| {
         let program = program(&format!(
             "{HEAD}boundary u: {boundary}  step {{ let flow = sum({value} along y)  u = flow[x-1] - flow + flow[x+1] }}"
@@ -111,7 +111,7 @@ fn a_reduction_is_taken_once_where_a_boundary_gives_its_neighbours() {
     assert_eq!(projections("periodic", "u * u[x+1]"), 1);
     assert_eq!(projections("mirror", "u^2"), 1);
     assert_eq!(projections("constant(2)", "u^2"), 1);
-    assert_eq!(projections("periodic", "u * x"), 2);
+    assert_eq!(projections("periodic", "u * x"), 1);
 }
 
 #[test]

@@ -136,6 +136,7 @@ fn errors_in_indices() {
         "boundary u: periodic  step { along y { u = u[y-1, x - u] } }",
         "axis k = 2  field f[k, x]  step { along x { f = f[k = 1 - k] } }",
         "precision f32  field long[x = 2^24 + 1]  step { u = long[x = u] }",
+        "precision f32  boundary u: periodic  step { u = u[x - 2^25 - 1] }",
         "axis k = 5000  field big[k, y = 1000, x = 1000]  step { u = big[k = u] }",
     ]));
 }

@@ -3,11 +3,12 @@
 use super::apply::common_set;
 use super::coverage::{covered_region, expect_readable};
 use super::emit::forbid_in_ordered_block;
-use super::gather::{Filling, Hidden, Ready, fill};
+use super::gather::Ready;
+use super::hidden::{Filling, Hidden, fill};
+use super::kept::{kept_boundary, kept_summary, kept_value};
 use super::layers::{Domain, layers_along};
 use super::lowering::prepare;
 use super::parts::{from_parts, tied_parts};
-use super::reduction::{kept_boundary, kept_summary, kept_value};
 use super::size::indices_of_value;
 use crate::check::draft::{EvalContext, ProgramDraft};
 use crate::check::errors::CheckResult;

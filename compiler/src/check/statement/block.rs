@@ -13,7 +13,7 @@ use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::{Evaluator, Local};
 use crate::check::names::{Called, Callee};
 use crate::check::operations::emit::emit;
-use crate::check::operations::gather::search_stored_check;
+use crate::check::operations::hidden::search_stored_check;
 use crate::check::operations::read::read;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Direction, FieldId, Statement};

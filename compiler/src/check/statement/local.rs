@@ -2,7 +2,8 @@
 
 use stencilc_grammar::ast::{self, Expr, Name};
 
-use super::assign::{set_scalar, store};
+use super::assign::set_scalar;
+use super::store::store;
 use crate::check::declaration::field::{
     add_fields, declared_shape, is_complex_scalar, start_value,
 };

@@ -9,5 +9,7 @@ mod branch;
 mod local;
 mod record;
 mod repeat;
+mod source;
+mod store;
 
 pub use self::block::check_step;

@@ -5,14 +5,17 @@
 //! | `ready` | The passes, in order |
 //! | `walk` | Takes an expression at a `place`, and so writes its deferred values out |
 //! | `interpolation` | From an index to its neighbours, their weights and its check |
-//! | `read` | From whole indices to a lookup, and the boundaries round it |
+//! | `read` | From whole indices to a lookup, within its `limits` |
+//! | `beyond` | The boundaries that ghost cells do not serve |
 //! | `checks` | Follows which bad indices are used |
 //! | `noise` | Gives random numbers the axes of their target |
 //! | `precision` | Keeps the f32 parts of a statement in f32 where it is computed in f64 |
 //! | `projection` | Stores the reductions that keep some axes |
 
+mod beyond;
 mod checks;
 mod interpolation;
+mod limits;
 mod noise;
 mod place;
 mod precision;

@@ -32,6 +32,10 @@ pub fn whole_numbers(Interval { least, most }: Interval) -> IndexInterval {
     }
 }
 
+pub fn width(interval: IndexInterval) -> i64 {
+    interval.hi - interval.lo
+}
+
 pub fn moved(interval: IndexInterval, by: i64) -> IndexInterval {
     IndexInterval {
         lo: interval.lo + by,

@@ -11,27 +11,20 @@
 //!
 //! In the first three, neighbours differ only in the lookup's first index, and so share their steps.
 
-use std::ops::Range;
-
+use super::beyond::{Beyond, Boundaries, changes_values};
+use super::limits::{expect_exact, expect_within_reach};
+use super::place::width;
 use super::place::{Place, WholeIndex, moved};
-use super::writer::{Writer, whole};
+use super::writer::Writer;
 use crate::check::errors::CheckResult;
-use crate::check::errors::limits::{MAX_F32_AXIS_SIZE, MAX_LOOKUP_ELEMENTS, MAX_OFFSET};
-use crate::check::operations::complex::ComplexArithmetic;
+use crate::check::errors::limits::MAX_OFFSET;
 use crate::check::operations::edges::indices_of;
 use crate::check::values::{AxisSummary, IndexAxis, IndexInterval, NodeSummary, Parts, Value};
-use crate::diagnostic::Diagnostic;
-use crate::program::{
-    Boundary, ElementType, Function, LOOKUP_AXES, Leaf, Lookup, Mode, Node, NodeId, Op, Version,
-};
-use crate::region::{AXES, Axis, Region, X};
+use crate::program::{LOOKUP_AXES, Leaf, Lookup, Mode, Node, NodeId, Op, Version};
+use crate::region::{AXES, Axis, Region};
 
 /// How far beyond an edge a lookup from a fixed index uses ghost cells.
 const MAX_FIXED_GHOSTS: i64 = 2;
-/// A read through `periodic(f)` chooses among up to so many periods. For more it computes the power of `f`.
-const MAX_LISTED_PERIODS: i64 = 5;
-/// What a row of a buffer may have beside its points.
-const ROW_PADDING: f64 = 64.0;
 
 /// What may serve a read beyond an edge.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,20 +45,6 @@ struct AxisRead {
     beyond: Beyond,
 }
 
-/// What is left to do to a value that has been read.
-#[derive(Clone, Copy)]
-enum Beyond {
-    Nothing,
-    /// The conditions that the index lies beyond the low end, and the high one.
-    Ends([Value; 2]),
-    /// The index and its reach, counted from the start of the span, and the same wrapped into that.
-    Periods {
-        index: Value,
-        reach: IndexInterval,
-        wrapped: Value,
-    },
-}
-
 impl AxisRead {
     fn new(first: i64, is_fixed: bool, steps: Value, count: i64) -> AxisRead {
         let (first, steps) = match steps {
@@ -82,20 +61,6 @@ impl AxisRead {
     }
 }
 
-fn width(interval: IndexInterval) -> i64 {
-    interval.hi - interval.lo
-}
-
-fn changes_values(boundary: Boundary) -> bool {
-    let has_value = |mode| {
-        matches!(
-            mode,
-            Mode::Constant(_) | Mode::OddReflect(_) | Mode::OddMirror(_)
-        )
-    };
-    boundary.low.is_some_and(has_value) || boundary.high.is_some_and(has_value)
-}
-
 pub struct Reader<'w, 'd> {
     pub writer: &'w mut Writer<'d>,
     /// The points being computed.
@@ -103,7 +68,13 @@ pub struct Reader<'w, 'd> {
     pub ghosts: Ghosts,
 }
 
-impl Reader<'_, '_> {
+impl<'d> Reader<'_, 'd> {
+    fn boundaries(&mut self) -> Boundaries<'_, 'd> {
+        Boundaries {
+            writer: self.writer,
+        }
+    }
+
     /// `leaves` are plain reads: of one field, or of both parts of one that has a periodic factor.
     pub fn read(&mut self, leaves: &[NodeId], place: &Place) -> CheckResult<Parts> {
         let versions: Vec<Version> = leaves.iter().map(|&leaf| self.version_of(leaf)).collect();
@@ -150,7 +121,7 @@ impl Reader<'_, '_> {
                 Beyond::Nothing => {}
                 Beyond::Ends(is_beyond) => {
                     for (part, &version) in parts.iter_mut().zip(&versions) {
-                        *part = self.at_ends(version, axis, is_beyond, *part)?;
+                        *part = self.boundaries().at_ends(version, axis, is_beyond, *part)?;
                     }
                 }
                 Beyond::Periods {
@@ -158,7 +129,13 @@ impl Reader<'_, '_> {
                     reach,
                     wrapped,
                 } => {
-                    parts = self.with_factor(versions[0], axis, [index, wrapped], reach, parts)?;
+                    parts = self.boundaries().with_factor(
+                        versions[0],
+                        axis,
+                        [index, wrapped],
+                        reach,
+                        parts,
+                    )?;
                 }
             }
         }
@@ -170,10 +147,6 @@ impl Reader<'_, '_> {
             unreachable!("a lookup names a read")
         };
         version
-    }
-
-    fn factor(&self, version: Version, axis: IndexAxis) -> Option<[f64; 2]> {
-        self.writer.draft.factor_of(version, axis)
     }
 
     /// Whether the boundary of an earlier axis may act before that of a later one.
@@ -199,7 +172,11 @@ impl Reader<'_, '_> {
         let own = IndexInterval::from(&indices);
         let boundary = draft.boundary_of(versions[0], IndexAxis::Grid(axis));
         let images = AxisSummary::of_read(boundary, indices.clone()).within_image;
-        let has_factor = self.factor(versions[0], IndexAxis::Grid(axis)).is_some();
+        let has_factor = self
+            .writer
+            .draft
+            .factor_of(versions[0], IndexAxis::Grid(axis))
+            .is_some();
         let may_use_ghosts = self.ghosts != Ghosts::None && !is_overruled && !has_factor;
         let with_ghosts = |depth| {
             own.widened(if may_use_ghosts { depth } else { 0 })
@@ -238,7 +215,7 @@ impl Reader<'_, '_> {
         }
 
         let has_steps = width(index.range) > 1;
-        self.expect_exact(IndexAxis::Grid(axis), indices.end, has_steps)?;
+        expect_exact(self.writer, IndexAxis::Grid(axis), indices.end, has_steps)?;
         let depth = if self.ghosts == Ghosts::All {
             MAX_FIXED_GHOSTS
         } else {
@@ -259,10 +236,16 @@ impl Reader<'_, '_> {
             && !has_factor
         {
             let from_the_start = base.counted_from(self.writer, own.lo)?;
-            let steps = self.wrapped(from_the_start, moved(index.range, -own.lo), width(own))?;
+            let steps = self.boundaries().wrapped(
+                from_the_start,
+                moved(index.range, -own.lo),
+                width(own),
+            )?;
             return Ok(AxisRead::new(own.lo + index.by, true, steps, width(own)));
         }
-        let (steps, beyond) = self.mapped(versions[0], IndexAxis::Grid(axis), index)?;
+        let (steps, beyond) =
+            self.boundaries()
+                .mapped(versions[0], IndexAxis::Grid(axis), index)?;
         Ok(AxisRead {
             beyond,
             ..AxisRead::new(own.lo, true, steps, width(own))
@@ -285,140 +268,13 @@ impl Reader<'_, '_> {
         index: WholeIndex,
     ) -> CheckResult<AxisRead> {
         let count = indices_of(self.writer.draft.field_of(version), axis).end;
-        let (steps, beyond) = self.mapped(version, axis, index)?;
+        let (steps, beyond) = self.boundaries().mapped(version, axis, index)?;
         Ok(AxisRead {
             first: 0,
             is_fixed: true,
             steps: Some((steps, count)),
             beyond,
         })
-    }
-
-    /// Checks that a lookup can have the indices up to `end`, and compute them exactly if it `has_steps`.
-    fn expect_exact(&self, axis: IndexAxis, end: i64, has_steps: bool) -> CheckResult<()> {
-        let draft = &self.writer.draft;
-        let (limit, message, help) = if has_steps && draft.computes_in_f32() {
-            let message =
-                "in f32 a computed index or a long offset works only up to 2^24 (16,777,216)";
-            (MAX_F32_AXIS_SIZE, message, Some("use `precision f64`"))
-        } else {
-            (
-                i32::MAX.into(),
-                "a computed index or a long offset works only below 2^31",
-                None,
-            )
-        };
-        if end <= limit {
-            return Ok(());
-        }
-        let name = draft.axis_name(axis);
-        Diagnostic::error(self.writer.span, message)
-            .label(format!("along `{name}` this needs indices up to {end}"))
-            .maybe_help(help)
-            .into()
-    }
-
-    /// The steps from the start of the span to the point that a boundary takes for an index.
-    fn mapped(
-        &mut self,
-        version: Version,
-        axis: IndexAxis,
-        index: WholeIndex,
-    ) -> CheckResult<(Value, Beyond)> {
-        let draft = &self.writer.draft;
-        let Range { start, end } = indices_of(draft.field_of(version), axis);
-        let size = end - start;
-        let reach = moved(index.reach(), -start);
-        let boundary = draft.boundary_of(version, axis);
-        let passed = Boundary {
-            low: boundary.low.filter(|_| reach.lo < 0),
-            high: boundary.high.filter(|_| reach.hi > size),
-        };
-        let index = index.counted_from(self.writer, start)?;
-        if passed == Boundary::NONE {
-            return Ok((index, Beyond::Nothing));
-        }
-        if boundary.is_periodic() {
-            let wrapped = self.wrapped(index, reach, size)?;
-            let beyond = match self.factor(version, axis) {
-                Some(_) => Beyond::Periods {
-                    index,
-                    reach,
-                    wrapped,
-                },
-                None => Beyond::Nothing,
-            };
-            return Ok((wrapped, beyond));
-        }
-
-        let mut is_beyond = [Value::Truth(false); 2];
-        let mut images = [None; 2];
-        if let Some(mode) = passed.low {
-            is_beyond[0] = self.writer.apply(Op::Less, &[index, whole(0)])?;
-            images[0] = Some(self.image(mode, axis, index, reach, size)?);
-        }
-        if let Some(mode) = passed.high {
-            is_beyond[1] = self.writer.apply(Op::LessEqual, &[whole(size), index])?;
-            images[1] = Some(self.image(mode, axis, index, reach, size)?);
-        }
-        let steps = match images {
-            [Some(low), Some(high)] => self.writer.choose(is_beyond[0], low, high)?,
-            [low, high] => low.or(high).unwrap_or(index),
-        };
-        // The other part of a complex field has the same modes, if with other values.
-        let beyond = if changes_values(passed) {
-            Beyond::Ends(is_beyond)
-        } else {
-            Beyond::Nothing
-        };
-        Ok((steps, beyond))
-    }
-
-    /// `index % period`, for an index within `reach`.
-    fn wrapped(&mut self, index: Value, reach: IndexInterval, period: i64) -> CheckResult<Value> {
-        let first_period = IndexInterval::from(&(0..period));
-        if !first_period.widened(period).contains(reach) {
-            return self
-                .writer
-                .apply(Op::Call(Function::Modulo), &[index, whole(period)]);
-        }
-        let mut wrapped = index;
-        if reach.lo < 0 {
-            let is_before = self.writer.apply(Op::Less, &[index, whole(0)])?;
-            let later = self.writer.plus(index, period)?;
-            wrapped = self.writer.choose(is_before, later, wrapped)?;
-        }
-        if reach.hi > period {
-            let is_within = self.writer.apply(Op::Less, &[index, whole(period)])?;
-            let earlier = self.writer.plus(index, -period)?;
-            wrapped = self.writer.choose(is_within, wrapped, earlier)?;
-        }
-        Ok(wrapped)
-    }
-
-    /// The steps to the point that `mode` takes, on the field or beyond either end.
-    fn image(
-        &mut self,
-        mode: Mode,
-        axis: IndexAxis,
-        index: Value,
-        reach: IndexInterval,
-        size: i64,
-    ) -> CheckResult<Value> {
-        // In the second half of its period a pattern goes backwards, and the index plus its image is `sum`.
-        let (period, sum) = match mode {
-            Mode::Reflect | Mode::OddReflect(_) => (2 * size, 2 * size - 1),
-            Mode::Mirror | Mode::OddMirror(_) if size > 1 => (2 * size - 2, 2 * size - 2),
-            // A lookup clamps its steps.
-            _ => return Ok(index),
-        };
-        if self.writer.draft.computes_in_f32() {
-            self.expect_exact(axis, period, true)?;
-        }
-        let phase = self.wrapped(index, reach, period)?;
-        let goes_forwards = self.writer.apply(Op::Less, &[phase, whole(size)])?;
-        let backwards = self.writer.apply(Op::Sub, &[whole(sum), phase])?;
-        self.writer.choose(goes_forwards, phase, backwards)
     }
 
     /// `axes` are those of the field, and `reads` has those that are not taken at the present layer.
@@ -449,173 +305,12 @@ impl Reader<'_, '_> {
         let id = if steps.is_empty() && self.ghosts != Ghosts::None {
             self.writer.draft.terms.shifted(leaf, lookup.least())
         } else {
-            self.expect_within_reach(self.version_of(leaf), &lookup)?;
+            expect_within_reach(self.writer, self.version_of(leaf), &lookup)?;
             self.writer
                 .draft
                 .terms
                 .add(Node::lookup(lookup, leaf, &steps))
         };
         Ok(self.writer.value(id))
-    }
-
-    /// Checks that the elements which a lookup can reach lie near enough to each other, in any order of storage.
-    fn expect_within_reach(&self, version: Version, lookup: &Lookup) -> CheckResult<()> {
-        let draft = &self.writer.draft;
-        let field = draft.field_of(version);
-        let mut extents = [1.0; AXES];
-        for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
-            let padding = if axis == X { ROW_PADDING } else { 0.0 };
-            extents[axis] = field.span.extent()[axis] as f64 + padding;
-        }
-        let layer: f64 = extents.iter().product();
-        let mut elements: f64 = 0.0;
-        for axis in Axis::all() {
-            elements = elements.max(f64::from(lookup.counts[axis]) * layer / extents[axis]);
-        }
-        let mut stride = layer
-            * field
-                .point_set()
-                .map_or(1, |set| draft.point_sets.positions(set).len()) as f64;
-        for (position, range) in field.layers().ranges().iter().enumerate().rev() {
-            elements = elements.max(f64::from(lookup.counts[AXES + position]) * stride);
-            stride *= range.count() as f64;
-        }
-        if elements < MAX_LOOKUP_ELEMENTS {
-            return Ok(());
-        }
-        Diagnostic::error(
-            self.writer.span,
-            "a computed index can choose among at most 2^31 elements",
-        )
-        .label(format!(
-            "in `{}`, with the padding of its rows, this spans {elements:.1e}",
-            field.name
-        ))
-        .help("bound the index with `clamp`, or split the field into a list")
-        .into()
-    }
-
-    /// What the modes that have a value make of one that has been read.
-    fn at_ends(
-        &mut self,
-        version: Version,
-        axis: IndexAxis,
-        is_beyond: [Value; 2],
-        read: Value,
-    ) -> CheckResult<Value> {
-        let boundary = self.writer.draft.boundary_of(version, axis);
-        let element = self.writer.draft.field_of(version).element;
-        let mut value = read;
-        for (mode, is_beyond) in [boundary.low, boundary.high].into_iter().zip(is_beyond) {
-            let beyond = match mode {
-                Some(Mode::Constant(constant)) => Value::Number(element.round(constant)),
-                Some(Mode::OddReflect(wall) | Mode::OddMirror(wall)) => {
-                    self.opposite(element, 2.0 * wall, read)?
-                }
-                _ => continue,
-            };
-            value = self.writer.choose(is_beyond, beyond, value)?;
-        }
-        Ok(value)
-    }
-
-    /// As [`ElementType::opposite`].
-    fn opposite(&mut self, element: ElementType, twice: f64, value: Value) -> CheckResult<Value> {
-        let twice = if element.is_whole_number() {
-            twice
-        } else {
-            element.round(twice)
-        };
-        let difference = self.writer.apply(Op::Sub, &[Value::Number(twice), value])?;
-        let is_rounded = element == ElementType::F64
-            || (element == ElementType::F32 && self.writer.draft.computes_in_f32());
-        if is_rounded {
-            return Ok(difference);
-        }
-        self.writer.apply(Op::RoundTo(element), &[difference])
-    }
-
-    /// `stored` times the factor of `periodic(f)`, once for each period that the index is away.
-    fn with_factor(
-        &mut self,
-        version: Version,
-        axis: IndexAxis,
-        [index, wrapped]: [Value; 2],
-        reach: IndexInterval,
-        stored: Parts,
-    ) -> CheckResult<Parts> {
-        let factor = self.factor(version, axis).expect("the axis has a factor");
-        let size = width(IndexInterval::from(&indices_of(
-            self.writer.draft.field_of(version),
-            axis,
-        )));
-        let first = reach.lo.div_euclid(size);
-        let last = (reach.hi - 1).div_euclid(size);
-        if last - first >= MAX_LISTED_PERIODS {
-            let moved = self.writer.apply(Op::Sub, &[index, wrapped])?;
-            let quotient = self.writer.apply(Op::Div, &[moved, whole(size)])?;
-            let periods = self.writer.apply(Op::Call(Function::Round), &[quotient])?;
-            let power = self.power(factor, periods)?;
-            return self.complex().multiply(power, stored);
-        }
-
-        let mut value = self.in_period(factor, first, stored)?;
-        for period in first + 1..=last {
-            let image = self.in_period(factor, period, stored)?;
-            let is_earlier = self
-                .writer
-                .apply(Op::Less, &[index, whole(period * size)])?;
-            for (part, image) in value.iter_mut().zip(image) {
-                *part = self.writer.choose(is_earlier, *part, image)?;
-            }
-        }
-        Ok(value)
-    }
-
-    fn complex(&mut self) -> ComplexArithmetic<'_> {
-        ComplexArithmetic {
-            draft: self.writer.draft,
-            span: self.writer.span,
-        }
-    }
-
-    fn in_period(&mut self, factor: [f64; 2], period: i64, stored: Parts) -> CheckResult<Parts> {
-        if period == 0 {
-            return Ok(stored);
-        }
-        let power = self.complex().power(factor.map(Value::Number), period)?;
-        self.complex().multiply(power, stored)
-    }
-
-    /// A constant to a whole power, in polar form.
-    fn power(&mut self, [real, imaginary]: [f64; 2], exponent: Value) -> CheckResult<Parts> {
-        let writer = &mut *self.writer;
-        let direction = if imaginary != 0.0 {
-            let angle = writer.apply(
-                Op::Mul,
-                &[exponent, Value::Number(libm::atan2(imaginary, real))],
-            )?;
-            [
-                writer.apply(Op::Call(Function::Cos), &[angle])?,
-                writer.apply(Op::Call(Function::Sin), &[angle])?,
-            ]
-        } else {
-            let rest = writer.apply(Op::Call(Function::Modulo), &[exponent, whole(2)])?;
-            let is_even = writer.apply(Op::Equal, &[rest, whole(0)])?;
-            [
-                writer.choose(is_even, whole(1), Value::Number(real.signum()))?,
-                whole(0),
-            ]
-        };
-        let magnitude = libm::hypot(real, imaginary);
-        // That of `exp(1j * phase)` misses 1 only by rounding.
-        if (magnitude - 1.0).abs() <= f64::EPSILON {
-            return Ok(direction);
-        }
-        let growth = writer.apply(
-            Op::Call(Function::Power),
-            &[Value::Number(magnitude), exponent],
-        )?;
-        self.complex().multiply(direction, [growth, whole(0)])
     }
 }

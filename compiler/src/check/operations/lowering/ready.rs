@@ -70,7 +70,7 @@ fn write_out(
     span: Span,
 ) -> CheckResult<Ready> {
     let branches = draft.branches.clone();
-    let mut walk = Walk::new(draft, domain, store_further, span);
+    let mut walk = Walk::new(draft, value, domain, store_further, span);
     let Lowered { value, mut checks } = walk.take(value, &Place::HERE, domain.region)?;
 
     // A reduction is taken ahead of the `if` that it stands in, whichever way that goes.

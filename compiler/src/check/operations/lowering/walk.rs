@@ -3,10 +3,13 @@
 //! A computed index moves down to the leaves as a shift would: a coordinate becomes the index, and a read a lookup.
 //! What has neither a deferred value nor a computed index stays as it is.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::checks::{Checks, Lowered};
 use super::interpolation::{Neighbours, blend, check_term, neighbours_of};
+use super::limits::expect_exact;
 use super::place::{Place, Position, WholeIndex};
 use super::read::{Ghosts, Reader};
 use super::writer::Writer;
@@ -19,7 +22,7 @@ use crate::check::operations::gather::probe_read;
 use crate::check::operations::layers::Domain;
 use crate::check::operations::push_down::is_taken_once;
 use crate::check::values::{
-    ComputedIndex, Deferred, IndexAxis, IndexInterval, PartialReduction, Value,
+    ComputedIndex, Deferred, IndexAxis, IndexInterval, PartialReduction, TermGraph, Value,
 };
 use crate::diagnostic::Span;
 use crate::program::{Layers, Leaf, Node, NodeId, Offset, Offsets, Op};
@@ -44,12 +47,45 @@ pub struct Walk<'d> {
     is_off_grid: bool,
     ghosts: Ghosts,
     store_further: StoreFurther,
+    /// For each node that is taken under plain shifts, a box round all the points at which it is.
+    hulls: FxHashMap<NodeId, Region>,
     done: FxHashMap<(NodeId, Place, Region), Lowered>,
+}
+
+fn only_moves(offsets: Offsets) -> bool {
+    offsets
+        .0
+        .iter()
+        .all(|offset| matches!(offset, Offset::By(_)))
+}
+
+/// A node that is written out once for all its points stays one node, which the scheduler may store.
+fn hulls_below(terms: &TermGraph, root: NodeId, region: Region) -> FxHashMap<NodeId, Region> {
+    let mut hulls = FxHashMap::default();
+    // Users come before their operands.
+    let mut unvisited = BTreeMap::from([(root, region)]);
+    while let Some((id, mut region)) = unvisited.pop_last() {
+        hulls.insert(id, region);
+        let node = terms.node(id);
+        match node {
+            Node::Shift(_, offsets) if only_moves(offsets) => region = offsets.reach(&region),
+            Node::Shift(..) => continue,
+            _ => {}
+        }
+        for &operand in node.operands() {
+            if terms.summary(operand).has_deferred {
+                let hull = unvisited.entry(operand).or_insert(region);
+                *hull = hull.hull(&region);
+            }
+        }
+    }
+    hulls
 }
 
 impl<'d> Walk<'d> {
     pub fn new(
         draft: &'d mut ProgramDraft,
+        root: NodeId,
         domain: Domain,
         store_further: StoreFurther,
         span: Span,
@@ -60,10 +96,16 @@ impl<'d> Walk<'d> {
             (false, true) => Ghosts::Near,
             (false, false) => Ghosts::All,
         };
+        let keeps_shifts = ghosts == Ghosts::All && domain.set.is_none();
+        let mut hulls = FxHashMap::default();
+        if keeps_shifts {
+            hulls = hulls_below(&draft.terms, root, domain.region);
+        }
         Walk {
             writer: Writer { draft, span },
+            hulls,
             layers: domain.layers,
-            keeps_shifts: ghosts == Ghosts::All && domain.set.is_none(),
+            keeps_shifts,
             is_off_grid: domain.layers.is_off_grid && !is_start,
             ghosts,
             store_further,
@@ -72,7 +114,7 @@ impl<'d> Walk<'d> {
     }
 
     /// A node at `place`, while `region` is computed.
-    pub fn take(&mut self, id: NodeId, place: &Place, region: Region) -> CheckResult<Lowered> {
+    pub fn take(&mut self, id: NodeId, place: &Place, mut region: Region) -> CheckResult<Lowered> {
         let summary = self.writer.draft.terms.summary(id);
         let place = place.as_seen_by(summary);
         if let Some(offsets) = place.as_offsets() {
@@ -81,11 +123,12 @@ impl<'d> Walk<'d> {
                 let shifted = self.writer.draft.terms.shifted(id, offsets);
                 return Ok(self.writer.value(shifted).into());
             }
-            let only_moves = offsets
-                .0
-                .iter()
-                .all(|offset| matches!(offset, Offset::By(_)));
-            if self.keeps_shifts && only_moves && offsets != Offsets::NONE {
+            if offsets == Offsets::NONE {
+                region = self
+                    .hulls
+                    .get(&id)
+                    .map_or(region, |hull| hull.hull(&region));
+            } else if self.keeps_shifts && only_moves(offsets) {
                 return self.take_and_shift(id, offsets, region);
             }
         }
@@ -105,7 +148,6 @@ impl<'d> Walk<'d> {
         Ok(lowered)
     }
 
-    /// So a `let` that is read at several points stays one node, which the scheduler may store.
     fn take_and_shift(
         &mut self,
         id: NodeId,
@@ -265,6 +307,10 @@ impl<'d> Walk<'d> {
             } => {
                 let index = place.grid[axis].as_index(&mut self.writer, axis, &region)?;
                 let far = index.then(&mut self.writer, offset)?;
+                if index.distance == IndexInterval::from(&(0..1)) {
+                    let IndexInterval { lo, hi } = far.reach();
+                    expect_exact(&self.writer, IndexAxis::Grid(axis), hi.max(-lo), true)?;
+                }
                 self.take_shifted(
                     value,
                     Offsets::NONE,
