@@ -3,11 +3,13 @@
 mod callers;
 mod complex;
 mod denormals;
+mod lookups;
 mod noise;
 mod powers;
 mod quotients;
 mod rewrites;
 mod sums;
+mod types;
 mod zeros;
 
 use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};
@@ -36,6 +38,42 @@ fn every_back_end() -> Vec<Options> {
     all.extend(with_avx512());
     assert!(all.len() >= 5);
     all
+}
+
+/// The same, and each width again with all that changes how rows are read and stored.
+fn every_row_shape() -> Vec<Options> {
+    let mut all = every_back_end();
+    for mut options in every_back_end() {
+        if options.threads == Some(1) {
+            options.unroll = Some(vec![2, 2]);
+            options.shuffles = Some(true);
+            options.streaming = Some(true);
+            options.prefetch = Some(true);
+            all.push(options);
+        }
+    }
+    all
+}
+
+/// Each run gives the interpreter's bits.
+fn assert_verified(source: &str, steps: u64, all: Vec<Options>) {
+    for options in all {
+        if options.backend == Some(Backend::Reference) {
+            continue;
+        }
+        let mut sim = stencilc::compile(source, &options)
+            .unwrap()
+            .start()
+            .unwrap();
+        let verifier = sim.verifier().unwrap();
+        sim.run(steps).unwrap();
+        if let Err(error) = verifier.verify(&sim) {
+            panic!(
+                "{source}\n{:?}, {:?}: {error}",
+                options.simd, options.unroll
+            );
+        }
+    }
 }
 
 /// A machine with a slow divider and 512-bit vectors, if this CPU has those.
