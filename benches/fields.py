@@ -33,8 +33,8 @@ def step_by_step(declarations: str, program: str, twin: str, goal: float, precis
 
 
 def table(index: str, precision: str) -> Comparison:
-    declarations = "axis k = 256  field table[k] = random(1)  field a = 255 * random(2)  field u"
-    return step_by_step(declarations, f"u += table[k = {index}]", "u += 0.5 * a", 1.5, precision)
+    declarations = "axis k = 256  field _table[k] = random(1)  field a = 255 * random(2)  field u"
+    return step_by_step(declarations, f"u += _table[k = {index}]", "u += 0.5 * a", 1.5, precision)
 
 
 def advection(precision: str) -> Comparison:

@@ -12,7 +12,7 @@ mod sums;
 mod types;
 mod zeros;
 
-use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};
+use stencilc::{Backend, Element, Machine, Options, Simd, Simulation, Stores};
 
 /// The interpreter, and then each width with and without a register block and threads.
 fn every_back_end() -> Vec<Options> {
@@ -45,9 +45,9 @@ fn every_row_shape() -> Vec<Options> {
     let mut all = every_back_end();
     for mut options in every_back_end() {
         if options.threads == Some(1) {
-            options.unroll = Some(vec![2, 2]);
+            options.unroll = Some(vec![2]);
             options.shuffles = Some(true);
-            options.streaming = Some(true);
+            options.stores = Some(Stores::Streaming);
             options.prefetch = Some(true);
             all.push(options);
         }

@@ -24,7 +24,7 @@ pub(super) fn lookup_costs(machine: &Machine) -> LookupCosts {
     LookupCosts {
         gathered_lane: widest.gathered_lane(),
         loaded_lane: LOADED_LANE,
-        permute: widest.shuffle + 2.0 * widest.logic,
+        permute: widest.shuffle.max(3.0 * widest.logic),
     }
 }
 

@@ -77,9 +77,27 @@ impl Lowering<'_> {
         if let Some(vectors) = self.table_vectors(&picks) {
             return self.permuted(&picks, vectors);
         }
-        let bits = self.gathered(&picks);
+        let partner_step = self.pairs[number].and_then(|pairing| pairing.partner_step);
+        let bits = match partner_step.map(value_of) {
+            Some(step) if self.writer.varies(step) => self.beside_partner(picks, step),
+            _ => self.gathered(&picks),
+        };
         let element = self.addresses.buffer(picks.place.slot).element();
         conversions::decode_first(&mut self.writer, element, bits)
+    }
+
+    /// The bits of a lookup whose step along the layers is its partner's, or one from that.
+    fn beside_partner(&mut self, mut picks: Picks, partner_step: ValueId) -> ValueId {
+        let own_step = std::mem::replace(&mut picks.terms[0].steps, partner_step);
+        let (partner, distance) = match picks.in_pair {
+            Some(InPair::First) => (InPair::Second, -1),
+            _ => (InPair::First, 1),
+        };
+        let neighbour = self.gather(&picks, picks.place, distance, None);
+        picks.in_pair = Some(partner);
+        let same = self.gather(&picks, picks.place, 0, None);
+        let is_same = self.writer.apply(Op::Equal, &[own_step, partner_step]);
+        self.writer.apply(Op::Select, &[is_same, same, neighbour])
     }
 
     fn picks(&mut self, number: usize, point: Point, value_of: &impl Fn(u32) -> ValueId) -> Picks {
@@ -127,7 +145,7 @@ impl Lowering<'_> {
         Picks {
             place,
             terms,
-            in_pair: self.pairs[number],
+            in_pair: self.pairs[number].map(|pairing| pairing.in_pair),
         }
     }
 

@@ -10,7 +10,7 @@ use super::addresses::{Addresses, Place};
 use super::code::RowCode;
 use super::costs::LoweringCosts;
 use super::instruction::{ValueId, VectorOp};
-use super::pairs::{self, InPair};
+use super::pairs::{self, Pairing};
 use super::patterns::{Patterns, Placed};
 use super::reduce::{Reducer, reduce};
 use super::rotation::{Rotation, with_rotations};
@@ -104,7 +104,7 @@ pub(super) struct Lowering<'a> {
     iterated_divisions: Vec<usize>,
     pub addresses: Addresses,
     /// For each step of the body.
-    pub pairs: Vec<Option<InPair>>,
+    pub pairs: Vec<Option<Pairing>>,
     pub writer: RowWriter,
     /// The foremost row that the inner loop reads in another layer, by the slot, its aim and the point of the block.
     pub rows_in_other_layers: BTreeMap<(Slot, Option<ValueId>, Point), Offsets>,
@@ -151,7 +151,7 @@ impl<'a> Lowering<'a> {
             costs,
             read_in_place,
             iterated_divisions,
-            pairs: pairs::find(body, &addresses),
+            pairs: pairs::find(body, code.precision, &addresses),
             addresses,
             writer: RowWriter::new(code),
             rows_in_other_layers: BTreeMap::new(),
