@@ -49,11 +49,11 @@ def advection(precision: str) -> Comparison:
 def schroedinger() -> Comparison:
     head = "precision f32  grid y = 6000, x = 6000  steps 40  field well = random(1)"
     program = f"""{head}  field psi: complex = random(2) + 1j * random(3)
-        step {{ psi += 0.01j * (laplace(psi) - well * psi) }}"""
+        step {{ psi += 0.01j * (laplace(psi, 1) - well * psi) }}"""
     twin = f"""{head}  field re = random(2)  field im = random(3)
         step {{
-            let next_re = re - 0.01 * (laplace(im) - well * im)
-            let next_im = im + 0.01 * (laplace(re) - well * re)
+            let next_re = re - 0.01 * (laplace(im, 1) - well * im)
+            let next_im = im + 0.01 * (laplace(re, 1) - well * re)
             re = next_re
             im = next_im
         }}"""

@@ -10,7 +10,7 @@ fn with_each_gather(all: Vec<Options>) -> Vec<Options> {
     let mut both = Vec::new();
     for options in all {
         let described = options.machine.as_ref().unwrap().to_toml();
-        for cycles in ["gather = 2.0", "gather = 99.0"] {
+        for cycles in ["gather = 1.0", "gather = 99.0"] {
             let lines: Vec<&str> = described
                 .lines()
                 .map(|line| {

@@ -12,7 +12,7 @@ mod sums;
 mod types;
 mod zeros;
 
-use stencilc::{Backend, Element, Machine, Options, Simd, Simulation, Stores};
+use stencilc::{Backend, Element, Machine, Options, Scheduling, Simd, Simulation, Stores};
 
 /// The interpreter, and then each width with and without a register block and threads.
 fn every_back_end() -> Vec<Options> {
@@ -55,12 +55,29 @@ fn every_row_shape() -> Vec<Options> {
     all
 }
 
+/// Sets what the planner would otherwise search for, which takes most of a small program's time.
+fn without_search(mut options: Options) -> Options {
+    options.schedule = Some(Scheduling::Fused);
+    options.unroll.get_or_insert(vec![1]);
+    options.tailor = Some(false);
+    options.block = Some(vec![0]);
+    options.tile = Some(vec![0]);
+    options.strip = Some(0);
+    options.time_block = Some(1);
+    options.preload = Some(false);
+    options.shuffles.get_or_insert(false);
+    options.prefetch.get_or_insert(false);
+    options.stores.get_or_insert(Stores::Ordinary);
+    options
+}
+
 /// Each run gives the interpreter's bits.
 fn assert_verified(source: &str, steps: u64, all: Vec<Options>) {
     for options in all {
         if options.backend == Some(Backend::Reference) {
             continue;
         }
+        let options = without_search(options);
         let mut sim = stencilc::compile(source, &options)
             .unwrap()
             .start()

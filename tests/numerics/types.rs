@@ -3,7 +3,7 @@
 use stencilc::Options;
 use stencilc_compiler::program::{ElementType, Precision};
 
-use crate::{assert_verified, every_back_end, every_row_shape};
+use crate::{assert_verified, every_back_end, every_row_shape, without_search};
 
 /// Every value of a type of up to 16 bits, and some of each size for f32.
 fn values_of(element: ElementType) -> Vec<f64> {
@@ -92,7 +92,7 @@ fn a_store_rounds_once_and_a_load_is_exact_even_where_denormals_are_flushed() {
     for precision in [Precision::F32, Precision::F64] {
         for element in ElementType::ALL {
             let values = hard_to_round(element, precision);
-            for options in every_back_end() {
+            for options in every_back_end().into_iter().map(without_search) {
                 for found in round_trips(element, precision, &values, &options) {
                     for (&value, found) in values.iter().zip(found) {
                         let wanted = element.round(value);

@@ -8,6 +8,8 @@ pub struct Facts {
     pub uses: u32,
     /// Inside a `floor` or its like, a comparison, a `%` or an index, where a change of rounding could become a jump.
     pub as_written: bool,
+    /// Itself the steps of a lookup.
+    pub is_steps: bool,
     /// A division that multiplies by a reciprocal, which it shares with others.
     pub by_reciprocal: bool,
     /// Only added to something, perhaps after a multiplication. So the sign of its zeros shows only in a sum of zeros.
@@ -64,6 +66,11 @@ pub fn gather(graph: &Graph, roots: &[NodeId], timeline: &mut Graph) -> Vec<Fact
     for (index, &node) in graph.nodes().iter().enumerate() {
         if facts[index].uses == 0 {
             continue;
+        }
+        if let Node::Lookup(..) = node {
+            for steps in node.computed_operands() {
+                facts[steps.index()].is_steps = true;
+            }
         }
         facts[index].is_whole = is_whole(node, &facts);
         facts[index].is_condition = is_condition(node, &facts);

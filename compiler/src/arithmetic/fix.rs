@@ -306,6 +306,13 @@ impl<'a> Translator<'a> {
             {
                 unfusable(value)
             }
+            Op::Call(Function::Modulo)
+                if facts.is_steps
+                    && self.facts[operands[0].index()].is_whole
+                    && let Some(rest) = modulo::of_an_index(a, b) =>
+            {
+                unfusable(rest)
+            }
             Op::Call(function) => {
                 let a_is_whole = self.facts[operands[0].index()].is_whole;
                 unfusable(expand(function, a, b, a_is_whole))

@@ -45,6 +45,26 @@ pub fn modulo<'a>(a: Value<'a>, b: Value<'a>, whole: bool) -> Value<'a> {
     )
 }
 
+/// The same bits with no division, for a whole `a` that is seldom many periods away. `None` unless `b` is a whole
+/// constant, for which that is quicker.
+pub fn of_an_index<'a>(a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
+    let largest = two_to(a.format().fraction - 3);
+    let period = b.constant()?;
+    let suits = period.fract() == 0.0 && (2.0..largest / 4.0).contains(&period);
+    if !suits || significant_bits(period) == 1 {
+        return None;
+    }
+    // `(a + 1/2) / b` is at least `1 / 2b` from a whole number, and the roundings here come to less than that.
+    let quotient = a.mul_add(1.0 / period, 0.5 / period).floor();
+    // Only a zero can have a sign.
+    let rest = (-quotient).mul_add(period, a).abs();
+    let needed = a.abs().above(largest);
+    Some(
+        a.builder
+            .apply(Op::Patch(Function::Modulo), &[a, b, needed, rest]),
+    )
+}
+
 /// A quotient that was rounded up to a whole number leaves a negative rest.
 fn wrap<'a>(rest: Value<'a>, size: Value<'a>) -> Value<'a> {
     rest + (rest.below(0.0) & size)

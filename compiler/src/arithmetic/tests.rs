@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 
 use super::builder::OpBuilder;
 use super::format::{FloatFormat, two_to};
-use super::{ArithmeticMode, fix, noise};
+use super::{ArithmeticMode, fix, modulo, noise};
 use crate::program::{
     DataAxis, Distribution, FieldId, Formula, Function, Graph, Grid, Leaf, Members, Node, NodeId,
     Offset, Offsets, Op, Operation, Precision, Program, Real, Scratch, Statement, Version,
@@ -332,6 +332,38 @@ fn rounding_and_signs_are_exact() {
             assert_within(0, function, None, &inputs, (numbers.format, mode));
         }
     });
+}
+
+#[test]
+fn an_index_wraps_round_as_any_whole_number_does() {
+    for precision in [Precision::F32, Precision::F64] {
+        for (fma, period) in [
+            (true, 3.0),
+            (false, 7.0),
+            (true, 6000.0),
+            (false, 250_001.0),
+        ] {
+            let builder = OpBuilder::new(precision, fma);
+            let index = builder.leaf(Leaf::Read(Version::from_u32(0)));
+            let root = modulo::of_an_index(index, builder.number(period))
+                .unwrap()
+                .id;
+            let mut inputs = vec![[-0.0; 2], [f64::INFINITY; 2]];
+            for bits in 0..builder.format.fraction {
+                let multiple = (two_to(bits) / period).floor() * period;
+                for index in [-1.0, 0.0, 1.0].map(|by| multiple + by) {
+                    inputs.extend([[index; 2], [-index; 2]]);
+                }
+            }
+            let found = evaluate(&builder.finish(), root, precision, &inputs);
+            for (found, [index, _]) in found.into_iter().zip(inputs) {
+                let wanted = Function::Modulo.apply(index, period);
+                let is_same =
+                    found.to_bits() == wanted.to_bits() || found.is_nan() && wanted.is_nan();
+                assert!(is_same, "{index} % {period} is {found} in {precision}");
+            }
+        }
+    }
 }
 
 #[test]

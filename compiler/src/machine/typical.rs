@@ -10,9 +10,9 @@ const MICROCODED_STORE: f64 = 6.0;
 /// No core's divider is done with a vector of f64 sooner.
 const LEAST_DIVIDE_LATENCY: f64 = 13.0;
 
-/// In cycles, for each lane of a gather: on Intel's cores and those with AVX-512, and on AMD's earlier ones.
-const QUICK_GATHER: f64 = 1.0;
-const SLOW_GATHER: f64 = 2.0;
+/// In cycles, for each lane of a gather. AMD's cores do it in microcode.
+const INTEL_GATHER: f64 = 0.7;
+const MICROCODED_GATHER: f64 = 1.5;
 
 impl Machine {
     pub(super) fn with_typical_figures(mut self) -> Machine {
@@ -27,10 +27,10 @@ impl Machine {
         } else {
             MICROCODED_STORE
         };
-        let gathered_lane = if masks_are_cheap {
-            QUICK_GATHER
+        let gathered_lane = if self.name.contains("Intel") {
+            INTEL_GATHER
         } else {
-            SLOW_GATHER
+            MICROCODED_GATHER
         };
         for costs in &mut self.instructions {
             let lanes = f64::from(costs.bits / 64).max(1.0);

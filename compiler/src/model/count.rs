@@ -171,6 +171,11 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine
                 counts.scalar += 3.0;
             }
             VectorOp::Unzip { .. } => counts.shuffles += 1.0,
+            VectorOp::PrefetchAt(_) => {
+                counts.prefetches += 1.0;
+                counts.shuffles += 1.0;
+                counts.scalar += 2.0;
+            }
             VectorOp::Aim(_) => counts.scalar += AIM_WORK,
             VectorOp::Report(_) => {
                 counts.others += 1.0;

@@ -16,8 +16,9 @@ const PIPELINE: PipelineCosts = PipelineCosts {
     other_latency: 3,
 };
 
-/// Each lane takes a load of its index, a load of its element and a part of an insertion. That is about a cycle on any core.
-const LOADED_LANE: f64 = 1.2;
+/// What a lane that is loaded by itself adds to a loop, in cycles. Alone it takes a little over one on any core, but its
+/// instructions overlap with arithmetic. Those of a gather that is as slow come from microcode, and do not.
+const LOADED_LANE: f64 = 0.85;
 
 pub(super) fn lookup_costs(machine: &Machine) -> LookupCosts {
     let widest = machine.throughput(machine.isa.widest_bits());

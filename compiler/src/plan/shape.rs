@@ -6,8 +6,8 @@ use crate::program::{Direction, Precision};
 use crate::region::{AXES, Axis, Point, X, Y, Z};
 use crate::schedule::{Kernel, Schedule};
 use crate::target::RowEnds;
-use crate::vector::RowShape;
 use crate::vector::prefetch::Ahead;
+use crate::vector::{RowShape, suits_streaming};
 
 /// A register block may hold this many operations. Larger ones only spill, and take long to compile.
 const MAX_BLOCK_OPERATIONS: i64 = 8192;
@@ -120,7 +120,7 @@ impl Plan {
                 .body
                 .stores()
                 .any(|slot| schedule.is_ring_buffer(slot));
-            shape.streaming = !is_producer;
+            shape.streaming = !is_producer && suits_streaming(&kernel.body, schedule);
         }
         if self.prefetch && features.has_prefetches {
             shape.prefetch = Some(self.prefetch_direction(kernel, room, precision));

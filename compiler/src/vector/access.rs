@@ -8,8 +8,18 @@ use super::stream::Address;
 use super::{conversions, strided};
 use crate::program::{ElementType, Offset, Offsets, Op, Precision, Scale};
 use crate::region::{Point, X};
-use crate::schedule::Slot;
+use crate::schedule::{Body, Schedule, Slot};
 use crate::target::RowEnds;
+
+/// A line that a streaming store has only partly filled takes one of a core's few buffers, or goes to memory in pieces.
+const MOST_NARROW_STREAMS: usize = 2;
+
+/// Whether streaming stores can pay. A vector of narrow elements fills only a part of a line.
+pub fn suits_streaming(body: &Body, schedule: &Schedule) -> bool {
+    let is_narrow =
+        |&slot: &Slot| schedule.ghosts_of(slot).element.bytes() < schedule.precision.bytes();
+    body.stores().filter(is_narrow).count() <= MOST_NARROW_STREAMS
+}
 
 impl Lowering<'_> {
     pub(super) fn load(&mut self, place: Place) -> ValueId {

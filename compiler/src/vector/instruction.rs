@@ -76,6 +76,8 @@ pub enum VectorOp {
     },
     /// The first or the `second` of each pair, from the low and the high [`VectorOp::GatherPairs`].
     Unzip { second: bool },
+    /// Asks L2 for the line that the first lane of a gather from this address would read.
+    PrefetchAt(Address),
     /// An operation of the program, lane by lane.
     Apply(Op),
     /// Lanes `n..` of the second operand and then the first, in each group of `RowShape::shuffle_lanes`.
@@ -146,6 +148,7 @@ impl VectorOp {
             VectorOp::Estimate
             | VectorOp::Widen { .. }
             | VectorOp::Aim(_)
+            | VectorOp::PrefetchAt(_)
             | VectorOp::Gather { .. }
             | VectorOp::GatherPairs { .. }
             | VectorOp::Report(_)
@@ -189,7 +192,7 @@ impl VectorOp {
             VectorOp::Gather { lane_by_lane, .. } | VectorOp::GatherPairs { lane_by_lane, .. } => {
                 lane_by_lane
             }
-            VectorOp::GatherFar(_) => true,
+            VectorOp::GatherFar(_) | VectorOp::PrefetchAt(_) => true,
             _ => false,
         }
     }
@@ -206,7 +209,11 @@ impl VectorOp {
     pub fn has_result(self) -> bool {
         let has_only_an_effect = matches!(
             self,
-            VectorOp::Carry(_) | VectorOp::Rescue { .. } | VectorOp::Report(_) | VectorOp::Aim(_)
+            VectorOp::Carry(_)
+                | VectorOp::Rescue { .. }
+                | VectorOp::Report(_)
+                | VectorOp::Aim(_)
+                | VectorOp::PrefetchAt(_)
         );
         self.stored_at().is_none() && !has_only_an_effect
     }

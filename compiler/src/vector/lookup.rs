@@ -77,13 +77,24 @@ impl Lowering<'_> {
         if let Some(vectors) = self.table_vectors(&picks) {
             return self.permuted(&picks, vectors);
         }
+        if let Some(&ahead) = self.gathers_ahead.get(&number) {
+            self.prefetch_for_gather(&picks, ahead);
+        }
+        let element = self.addresses.buffer(picks.place.slot).element();
         let partner_step = self.pairs[number].and_then(|pairing| pairing.partner_step);
         let bits = match partner_step.map(value_of) {
             Some(step) if self.writer.varies(step) => self.beside_partner(picks, step),
             _ => self.gathered(&picks),
         };
-        let element = self.addresses.buffer(picks.place.slot).element();
         conversions::decode_first(&mut self.writer, element, bits)
+    }
+
+    fn prefetch_for_gather(&mut self, picks: &Picks, ahead: i64) {
+        let offsets = self.lane_numbers(picks.place);
+        if let Some(indices) = self.indices(picks, offsets) {
+            let address = self.address(picks.place, ahead);
+            self.writer.push(VectorOp::PrefetchAt(address), &[indices]);
+        }
     }
 
     /// The bits of a lookup whose step along the layers is its partner's, or one from that.

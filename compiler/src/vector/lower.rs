@@ -17,7 +17,7 @@ use super::rotation::{Rotation, with_rotations};
 use super::shape::{RowShape, displaced};
 use super::shuffles::{ShuffleChooser, Shuffles};
 use super::writer::RowWriter;
-use super::{conversions, order, quotients};
+use super::{conversions, order, prefetch, quotients};
 use crate::layout::Layout;
 use crate::program::{Offsets, Op, Precision};
 use crate::region::{Axis, Point, Region, X, by_axis};
@@ -105,6 +105,8 @@ pub(super) struct Lowering<'a> {
     pub addresses: Addresses,
     /// For each step of the body.
     pub pairs: Vec<Option<Pairing>>,
+    /// See [`prefetch::for_gathers`].
+    pub gathers_ahead: FxHashMap<usize, i64>,
     pub writer: RowWriter,
     /// The foremost row that the inner loop reads in another layer, by the slot, its aim and the point of the block.
     pub rows_in_other_layers: BTreeMap<(Slot, Option<ValueId>, Point), Offsets>,
@@ -151,6 +153,7 @@ impl<'a> Lowering<'a> {
             costs,
             read_in_place,
             iterated_divisions,
+            gathers_ahead: prefetch::for_gathers(body, schedule, layouts, shape),
             pairs: pairs::find(body, code.precision, &addresses),
             addresses,
             writer: RowWriter::new(code),

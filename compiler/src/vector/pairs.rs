@@ -37,6 +37,15 @@ struct Read {
     steps: [Option<u32>; AXES + 1],
 }
 
+impl Read {
+    fn moved(mut self, axis: Axis, by: i32) -> Read {
+        let mut shift = Offsets::NONE;
+        shift.0[axis] = Offset::By(by);
+        self.offsets = self.offsets.then(shift);
+        self
+    }
+}
+
 /// For each step of the body.
 pub(super) fn find(
     body: &Body,
@@ -98,12 +107,7 @@ pub(super) fn find(
 
 /// A longer run of neighbours is paired from its start.
 fn on_the_grid(read: Read, axis: Axis, all: &FxHashSet<Read>) -> Option<InPair> {
-    let has = |by| {
-        let mut shift = Offsets::NONE;
-        shift.0[axis] = Offset::By(by);
-        let offsets = read.offsets.then(shift);
-        all.contains(&Read { offsets, ..read })
-    };
+    let has = |by| all.contains(&read.moved(axis, by));
     let before = (1..).take_while(|&by| has(-by)).count();
     if before % 2 == 1 {
         Some(InPair::Second)

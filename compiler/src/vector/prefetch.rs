@@ -2,8 +2,13 @@
 //!
 //! Hardware prefetchers follow only so many streams, and lose them at each page and row end. A wide stencil has many
 //! streams, but few of them meet lines that the sweep has not touched yet. Only those are prefetched.
+//!
+//! They cannot follow a gather at all. But indices on the grid usually change little from one row to the next, so a
+//! gather asks for the line a few rows past the one that it reads. It does so under every plan.
 
 use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
 
 use super::addresses::Place;
 use super::lower::Lowering;
@@ -15,6 +20,50 @@ use crate::region::{AXES, Point, Region, X, Y};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 
 const AHEAD_PLANES: i64 = 2;
+/// How far a gather looks past its register block: in rows, or on a grid of one axis in lines.
+const GATHER_ROWS: i64 = 2;
+const GATHER_LINES: i64 = 16;
+/// A smaller buffer stays in L2.
+const LEAST_PREFETCHED_BYTES: i64 = 256 << 10;
+
+/// The lookups that prefetch if they gather, by their steps of the body, each with the elements that it looks ahead.
+pub(super) fn for_gathers(
+    body: &Body,
+    schedule: &Schedule,
+    layouts: &[Layout],
+    shape: RowShape,
+) -> FxHashMap<usize, i64> {
+    // Of the neighbours that an interpolation reads, the last one meets a line first.
+    let mut foremost = FxHashMap::default();
+    for (number, step) in body.steps.iter().enumerate() {
+        if let Scalar::Lookup {
+            buffer,
+            offsets,
+            steps,
+            ..
+        } = *step
+        {
+            let known = foremost.entry((buffer, steps)).or_insert((offsets, number));
+            *known = (offsets, number).max(*known);
+        }
+    }
+    let mut distances = FxHashMap::default();
+    for ((slot, _), (_, number)) in foremost {
+        let buffer = &schedule.buffers[slot];
+        let layout = &layouts[buffer.ghosts];
+        let (strides, length) = layout.shape(buffer.axes);
+        let is_large =
+            length.saturating_mul(layout.element.bytes() as i64) >= LEAST_PREFETCHED_BYTES;
+        if shape.target.features().has_prefetches && buffer.axes == layout.axes && is_large {
+            let in_rows = (shape.unroll[Y] + GATHER_ROWS) * strides[Y];
+            distances.insert(
+                number,
+                in_rows.max(GATHER_LINES * line_elements(layout.element)),
+            );
+        }
+    }
+    distances
+}
 
 /// A point of each line of the present layer that one turn asks for. `layout` is that of the grid.
 pub fn lines(

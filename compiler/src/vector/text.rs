@@ -91,6 +91,7 @@ impl RowCode {
                 let half = if high { "high" } else { "low" };
                 write!(f, "GatherPairs {half} {address}")?
             }
+            VectorOp::PrefetchAt(address) => write!(f, "PrefetchAt {address}")?,
             VectorOp::GatherFar(address) => write!(f, "GatherFar {address}")?,
             VectorOp::Splat(address) => write!(f, "Splat {address}")?,
             VectorOp::Store(address) => write!(f, "Store {address}")?,

@@ -266,6 +266,7 @@ fn is_among(kind: VectorOp, features: &Features) -> bool {
         VectorOp::Estimate | VectorOp::Confirm => features.has_reciprocal_estimate,
         VectorOp::StoreStreaming(_) => features.has_streaming_stores,
         VectorOp::GatherPairs { .. } | VectorOp::Unzip { .. } => features.has_gathers,
+        VectorOp::PrefetchAt(_) => features.has_prefetches,
         VectorOp::Table(_) => features.permuted_vectors > 0,
         VectorOp::PermuteTwo => features.permuted_vectors > 1,
         VectorOp::Gather { lane_by_lane, .. } => lane_by_lane || features.has_gathers,

@@ -134,6 +134,23 @@ impl AvxEmitter<'_> {
         self.binary_immediate(opcodes::SHUFFLE, self.vector(to), low, high, picks);
     }
 
+    /// See [`VectorOp::PrefetchAt`](crate::vector::VectorOp::PrefetchAt).
+    pub(super) fn prefetch_at(&mut self, address: Address, indices: Location) {
+        let index = self.spare_pointer();
+        emit!(
+            self,
+            self.opcode(opcodes::TO_BITS),
+            index,
+            xmm(register_number(indices))
+        );
+        if self.precision == Precision::F32 {
+            let low_half = Register::EAX + index.number() as u32;
+            emit!(self, Code::Movsxd_r64_rm32, index, low_half);
+        }
+        self.point_temporary_at(address);
+        emit!(self, Code::Prefetcht1_m8, self.indexed(address, index));
+    }
+
     /// It overwrites the second spare register.
     fn gather_instruction(&mut self, code: Code, to: u8, address: Address, indices: Register) {
         self.point_temporary_at(address);

@@ -140,6 +140,7 @@ impl AvxEmitter<'_> {
             VectorOp::Unzip {
                 second: takes_second,
             } => self.unzip(to, first, second, takes_second),
+            VectorOp::PrefetchAt(address) => self.prefetch_at(address, first),
             VectorOp::PermuteTwo => self.permute_two(to, first, second, third),
             VectorOp::Report(reported) => self.report(reported, operands),
             VectorOp::Uniform(index) => self.uniform(to, index),

@@ -224,6 +224,7 @@ impl<'a> RowTranslator<'a> {
             | VectorOp::Table(_)
             | VectorOp::GatherPairs { .. }
             | VectorOp::Unzip { .. }
+            | VectorOp::PrefetchAt(_)
             | VectorOp::PermuteTwo
             | VectorOp::Estimate
             | VectorOp::Confirm
