@@ -9,7 +9,7 @@ use stencilc_compiler::backend::{Library, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Plan;
-use stencilc_compiler::program::Precision;
+use stencilc_compiler::program::{ElementType, Precision};
 use stencilc_compiler::schedule::{Scalar, Schedule};
 use stencilc_compiler::target::Target;
 use stencilc_compiler::{Compiled, Options, compile};
@@ -108,6 +108,31 @@ fn every_segment_of_every_example_compiles_to_neon() {
         }
     }
     assert!(ordered_segments > 0 && slabs > 0);
+}
+
+#[test]
+fn every_type_and_every_kind_of_lookup_compiles_to_neon() {
+    for precision in [Precision::F32, Precision::F64] {
+        for element in ElementType::ALL {
+            let source = format!(
+                "grid y = 9, x = 5000000  axis k = 3
+                 field table[k]: {element}  field u: {element}  field stored: {element}  field v
+                 step {{
+                     stored = v * v
+                     v = u[x+1] + u[y = ny-1 - y] + u[y = v] + u[x = v] + table[k = v] + table[k = t]
+                 }}"
+            );
+            let compiled = compile_for_neon(&source, precision);
+            let mut segments = compiled.segments.iter();
+            let title = format!("{element} in {precision}");
+            assert!(segments.all(|segment| check_neon(
+                &segment.schedule,
+                &segment.plan,
+                &compiled.layouts,
+                &title
+            )));
+        }
+    }
 }
 
 #[test]

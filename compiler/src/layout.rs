@@ -371,3 +371,44 @@ pub fn all_wraps() -> impl Iterator<Item = Point> {
 pub fn dot(a: Point, b: Point) -> i64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::Machine;
+    use crate::{Options, compile};
+
+    /// That of the field `f`, which a step adds to.
+    fn layout_of(declaration: &str) -> Layout {
+        let source = format!(
+            "precision f32  grid y = 1000, x = 100  field u  {declaration}  step {{ f[y = 1..999] += u }}"
+        );
+        let machine = Machine::generic(Isa::Avx512, 1, &[]);
+        let compiled = compile(&source, &Options::default(), &machine).unwrap();
+        let field = compiled.program.fields.last().unwrap();
+        let mut layouts = compiled.layouts.iter();
+        let found =
+            layouts.find(|layout| layout.grid == field.span && layout.element == field.element);
+        found.unwrap().clone()
+    }
+
+    #[test]
+    fn rows_of_every_type_start_on_a_line() {
+        for element in ElementType::ALL {
+            let layout = layout_of(&format!("field f: {element}"));
+            let anchor = layout.anchor[X] + layout.shift([0; AXES])[X];
+            assert_eq!(anchor % line_elements(element), 0, "{element}");
+            assert_eq!(layout.strides()[Y] % line_elements(element), 0, "{element}");
+        }
+    }
+
+    #[test]
+    fn a_thin_field_takes_no_more_memory_than_its_points() {
+        for element in ElementType::ALL {
+            for thickness in [1, 3] {
+                let layout = layout_of(&format!("field f[y, x = 7..7 + {thickness}]: {element}"));
+                assert_eq!(layout.shape(layout.axes).1, 1000 * thickness, "{element}");
+            }
+        }
+    }
+}

@@ -32,12 +32,16 @@ fn plain(simd_bits: u32) -> Request {
 
 /// The heaviest kernel's row function.
 fn emitted(source: &str, request: Request) -> MachineCode {
+    emitted_for(source, request, &Machine::generic(Isa::Avx512, 1, &[]))
+}
+
+fn emitted_for(source: &str, request: Request, machine: &Machine) -> MachineCode {
     let options = Options {
         fma: true,
         request,
         ..Options::default()
     };
-    let compiled = compile(source, &options, &Machine::generic(Isa::Avx512, 1, &[])).unwrap();
+    let compiled = compile(source, &options, machine).unwrap();
     let schedule = &compiled.main().schedule;
     let plan = &compiled.main().plan;
     let kernels = schedule.kernels.iter().zip(compiled.main().shapes());
@@ -106,6 +110,59 @@ fn a_value_that_is_read_along_the_row_is_computed_once_a_turn() {
     assert_eq!(turn.matches("valign").count(), 4, "{turn}");
     // One load of each field, and the store.
     assert_eq!(turn.matches('[').count(), 3, "{turn}");
+}
+
+#[test]
+fn f16_is_converted_by_its_loads_and_stores() {
+    let source = "precision f32  grid y = 100, x = 200  field a: f16  step { a = a[y-1] + a[y+1] }";
+    let turn = inner_loop(&emitted(source, plain(512)));
+    let mnemonics: Vec<_> = turn
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    assert_eq!(
+        mnemonics,
+        [
+            "vcvtph2ps",
+            "vcvtph2ps",
+            "vaddps",
+            "vcvtps2ph",
+            "add",
+            "cmp"
+        ],
+        "{turn}"
+    );
+}
+
+#[test]
+fn an_index_that_is_the_same_along_a_row_costs_the_inner_loop_nothing() {
+    let turn_of = |read: &str| {
+        let source = format!(
+            "grid y = 100, x = 200  axis k = 4  field w[k, y, x]  field a  field u  step {{ u += {read} }}"
+        );
+        inner_loop(&emitted(&source, plain(512))).lines().count()
+    };
+    for read in ["w[k = 2]", "w[k = t % 4]", "a[y = ny-1 - y]"] {
+        assert_eq!(turn_of(read), turn_of("a"), "{read}");
+    }
+}
+
+#[test]
+fn a_small_table_is_permuted_and_a_large_one_is_gathered_if_the_machine_is_quick_at_that() {
+    let turn_of = |entries: u32, gather_cycles: f64| {
+        let source = format!(
+            "precision f32  grid y = 100, x = 200  axis k = {entries}  field table[k]  field a  field u
+             step {{ u = table[k = a] }}"
+        );
+        let mut machine = Machine::generic(Isa::Avx512, 1, &[]);
+        machine.instructions.last_mut().unwrap().gather = gather_cycles;
+        let turn = inner_loop(&emitted_for(&source, plain(512), &machine));
+        ["2ps", "vgather", "vmovhps"].map(|mnemonic| turn.matches(mnemonic).count())
+    };
+    assert_eq!(turn_of(30, 5.0), [2, 0, 0]);
+    // Both neighbours of the 16 points come as 16 pieces of 64 bits.
+    assert_eq!(turn_of(3000, 5.0), [0, 2, 0]);
+    assert_eq!(turn_of(3000, 20.0), [0, 0, 8]);
 }
 
 #[test]

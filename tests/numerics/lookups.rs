@@ -49,10 +49,11 @@ fn tables_of_every_size_are_permuted_or_gathered() {
         field ta[a]: TYPE = 200 * random(1)  field tb[b]: TYPE = 200 * random(2)
         field tc[c]: TYPE = 200 * random(3)  field td[d]: TYPE = 200 * random(4)
         field both[a, b]: TYPE = 200 * random(5)
-        field r = random(6)  field whole  field between
+        field r = random(6)  field whole  field between  field layered[c, y, x]
         step {
             whole = ta[a = floor(r * na)] + tb[b = floor(r * nb)] + tc[c = floor(r * nc)] + td[d = floor(r * nd)]
             between = tc[c = r * (nc - 1)] + td[d = r * (nd - 1)] + both[a = r * 2, b = (1 - r) * 20]
+            layered = td[d = floor(r * nd)] + tc[c = (1 - r) * (nc - 1)] + tc
         }";
     for_each_type(source, &with_each_gather(every_back_end()));
 }

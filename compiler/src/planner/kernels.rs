@@ -6,6 +6,7 @@ use crate::machine::Isa;
 use crate::model::Model;
 use crate::plan::{Backend, MAX_TRIED_OPERATIONS, REGISTER_BLOCKS, Request};
 use crate::region::{Point, X};
+use crate::vector::is_narrow;
 
 /// The operations of a register block of all kernels, where Cranelift has to compile them. It is slow.
 const MAX_UNROLLED_BY_CRANELIFT: usize = 64;
@@ -128,7 +129,14 @@ pub fn prefetches(scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
         asked: scope.asked.request.prefetch,
         may_pay: !scope.asked.is_plain,
     };
-    list_of(feature.values(scope, notes), Choice::Prefetch)
+    let mut values = feature.values(scope, notes);
+    // A line of narrow elements lasts for several turns, so a core that looks ahead by itself meets fewer misses at once.
+    // The model does not see that, so ties go to prefetches.
+    let schedule = scope.model.schedule;
+    if schedule.accessed().any(|slot| is_narrow(schedule, slot)) {
+        values.reverse();
+    }
+    list_of(values, Choice::Prefetch)
 }
 
 /// A switch that only the native emitter has.

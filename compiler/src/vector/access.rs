@@ -14,11 +14,17 @@ use crate::target::RowEnds;
 /// A line that a streaming store has only partly filled takes one of a core's few buffers, or goes to memory in pieces.
 const MOST_NARROW_STREAMS: usize = 2;
 
-/// Whether streaming stores can pay. A vector of narrow elements fills only a part of a line.
+/// Whether a slot's elements are narrower than the lanes, so that a vector fills only a part of a line.
+pub fn is_narrow(schedule: &Schedule, slot: Slot) -> bool {
+    schedule.ghosts_of(slot).element.bytes() < schedule.precision.bytes()
+}
+
+/// Whether streaming stores can pay.
 pub fn suits_streaming(body: &Body, schedule: &Schedule) -> bool {
-    let is_narrow =
-        |&slot: &Slot| schedule.ghosts_of(slot).element.bytes() < schedule.precision.bytes();
-    body.stores().filter(is_narrow).count() <= MOST_NARROW_STREAMS
+    body.stores()
+        .filter(|&slot| is_narrow(schedule, slot))
+        .count()
+        <= MOST_NARROW_STREAMS
 }
 
 impl Lowering<'_> {

@@ -31,6 +31,8 @@ const MOST_ELEMENTS_IN_F32: f64 = (i32::MAX - 1024) as f64;
 struct Term {
     steps: ValueId,
     range: ValueRange,
+    /// Whether all of the range is in the buffer. If the body's clamps do not show that, it is only a bound.
+    is_in_the_buffer: bool,
     /// In elements.
     stride: i64,
 }
@@ -129,6 +131,7 @@ impl Lowering<'_> {
             terms.push(Term {
                 steps: value_of(step),
                 range: ValueRange::new(clamped.least.max(-most), clamped.greatest.min(most)),
+                is_in_the_buffer: clamped.largest_magnitude() <= most,
                 stride: buffer.layer_length,
             });
         }
@@ -137,6 +140,7 @@ impl Lowering<'_> {
                 terms.push(Term {
                     steps: value_of(step),
                     range: ValueRange::new(0.0, f64::from(counts[axis]) - 1.0),
+                    is_in_the_buffer: true,
                     stride: buffer.stream.strides[axis],
                 });
             }
@@ -208,7 +212,8 @@ impl Lowering<'_> {
     /// How many vectors hold all that a lookup can reach, if permuting those is quicker than a gather.
     fn table_vectors(&self, picks: &Picks) -> Option<i64> {
         let at_once = self.writer.code.features().permuted_vectors as f64;
-        if at_once == 0.0 || self.addresses.moves_along_the_row(picks.place) {
+        let may_load_all = picks.terms.iter().all(|term| term.is_in_the_buffer);
+        if at_once == 0.0 || !may_load_all || self.addresses.moves_along_the_row(picks.place) {
             return None;
         }
         let range = picks.range();

@@ -44,7 +44,7 @@ mod verify;
 mod writer;
 
 pub use crate::target::RowEnds;
-pub use access::suits_streaming;
+pub use access::{is_narrow, suits_streaming};
 pub use addresses::buffers;
 pub use code::RowCode;
 pub use costs::{DivisionCosts, LookupCosts, LoweringCosts, PipelineCosts};

@@ -121,8 +121,7 @@ impl Caller {
     /// # Safety
     /// The kernel was loaded for this CPU and with this scratch memory in mind. On `region` it stays inside those
     /// buffers and their slack, and no other thread writes what it reads or touches what it writes.
-    pub unsafe fn call<E>(&mut self, call: Call, origin: impl Fn(Slot) -> *mut E, region: &Region) {
-        let origin = |slot| origin(slot).cast::<u8>();
+    pub unsafe fn call(&mut self, call: Call, origin: impl Fn(Slot) -> *mut u8, region: &Region) {
         // SAFETY: the caller vouches for all but the precision, which is the kernel's.
         unsafe {
             match call.kernel.precision {

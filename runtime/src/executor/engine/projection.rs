@@ -199,7 +199,7 @@ impl TermKernel<'_> {
             }
         };
         // SAFETY: the sweep's accesses cover what the terms read, and `holding` has checked that they have room.
-        unsafe { self.caller.call::<T>(call, origin, region) };
+        unsafe { self.caller.call(call, origin, region) };
         terms
     }
 }

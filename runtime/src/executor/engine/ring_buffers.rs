@@ -216,7 +216,7 @@ impl Column<'_> {
             if !region.is_empty() {
                 // SAFETY: the sweep's accesses cover what producers read from buffers, so the caller's promise holds for
                 // that too. The ring buffers are this worker's, and `origin` checks that they have room.
-                unsafe { caller.call::<T>(call, |slot| self.origin::<T>(slot).cast(), &region) };
+                unsafe { caller.call(call, |slot| self.origin::<T>(slot), &region) };
             }
         };
         let axis = feed.axis;

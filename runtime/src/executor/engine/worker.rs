@@ -123,7 +123,7 @@ impl<T: Real> Operations for WorkerOperations<'_, T> {
             totals,
         };
         // SAFETY: the caller's promise, and the worker's scratch memory was made for every kernel.
-        unsafe { caller.call::<T>(call, |slot| context.origin(slot).cast(), region) };
+        unsafe { caller.call(call, |slot| context.origin(slot), region) };
     }
 
     #[inline]

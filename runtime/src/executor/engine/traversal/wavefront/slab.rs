@@ -99,7 +99,13 @@ impl SlabMemory {
                 totals: None,
             };
             // SAFETY: a tile's cells and what they read are in the slab's layout, and the slab is this worker's.
-            unsafe { caller.call(call, |slot| in_slab.array(slot.index()).origin, &cells) };
+            unsafe {
+                caller.call(
+                    call,
+                    |slot| in_slab.array(slot.index()).origin.cast(),
+                    &cells,
+                )
+            };
             if next.is_mirrored {
                 // The call may have had whole vectors. These are the cells that hold its points.
                 let computed = slab.cells_holding(tile, &regions[kernel], &slab.cells(tile));
