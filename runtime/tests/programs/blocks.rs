@@ -19,6 +19,16 @@ const PROCEDURES: &str = "fn relax(v, k) { v += k * (squash(v) - v) }
 fn trade(a, b) { let held = a  a = b  b = held }
 fn damp(v, n, how) { if n > 0 { field inner = how(v)  damp(inner, n - 1, how)  v = blend(v, inner) } }";
 
+/// Between the steps in which they change, a run can take time blocks.
+const CONDITIONS_ON_TIME: [&str; 6] = [
+    "t == 0",
+    "t % 2 == 1",
+    "t != 2",
+    "t >= 4",
+    "t % 5 == 4",
+    "t < 3 or t > 8",
+];
+
 const MAX_DEPTH: usize = 3;
 
 impl Author {
@@ -160,8 +170,8 @@ impl Author {
     }
 
     fn uniform_condition(&mut self) -> String {
-        match self.rng.u32(0..4) {
-            0 => self.pick(&["t == 0", "t % 2 == 1", "t != 2"]).into(),
+        match self.rng.u32(0..5) {
+            0 | 1 => self.pick(&CONDITIONS_ON_TIME).into(),
             _ => format!("(97 * {}) % 1 < 0.5", self.uniform()),
         }
     }
