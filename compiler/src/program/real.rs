@@ -64,6 +64,7 @@ pub trait Real:
     /// Keeps the low bits.
     fn with_bits(bits: u64) -> Self;
     fn bits(self) -> u64;
+    fn is_nan(self) -> bool;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
@@ -79,6 +80,10 @@ macro_rules! real {
             #[inline]
             fn round_from(value: f64) -> Self {
                 value as $float
+            }
+            #[inline]
+            fn is_nan(self) -> bool {
+                <$float>::is_nan(self)
             }
             #[inline]
             fn widen(self) -> f64 {

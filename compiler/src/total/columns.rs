@@ -5,7 +5,7 @@
 //! and is vectorised across the columns.
 
 use super::sum::{self, BINS, MOST_TERMS, ROUNDERS, Sum};
-use super::{Total, is_better};
+use super::{Total, better};
 use crate::program::{Denormals, Function, Real, Reduction};
 
 /// The rows that are best added in one call.
@@ -85,16 +85,13 @@ impl Columns {
             } else {
                 1.0
             };
+            let narrow_sign = T::round_from(sign);
             for column in 0..count {
-                let mut best = sign * values[column];
-                for term in column_of(&rows, column, least) {
-                    best = if is_better(sign * term, best) {
-                        sign * term
-                    } else {
-                        best
-                    };
+                let mut best = narrow_sign * rows[0][column];
+                for row in &rows[1..] {
+                    best = better(best, narrow_sign * row[column]);
                 }
-                values[column] = sign * best;
+                values[column] = sign * better(sign * values[column], sum::taken(best, least));
             }
             return;
         }

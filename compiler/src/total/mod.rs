@@ -1,6 +1,7 @@
 //! A reduction in progress. Totals of any parts of the terms can be merged, in any order, and give the same bits.
 
 pub mod columns;
+pub mod estimates;
 pub mod sum;
 #[cfg(test)]
 mod tests;
@@ -125,8 +126,12 @@ impl Total {
 
 /// A NaN beats every number.
 #[inline(always)]
-fn is_better(term: f64, best: f64) -> bool {
-    (term > best) | term.is_nan()
+fn better<T: Real>(best: T, term: T) -> T {
+    if (term > best) | term.is_nan() {
+        term
+    } else {
+        best
+    }
 }
 
 /// The term that is greatest when multiplied by `sign`, or NaN if any is. It keeps several independent lanes, so that
@@ -134,16 +139,16 @@ fn is_better(term: f64, best: f64) -> bool {
 #[inline(always)]
 fn extreme<T: Real>(so_far: f64, terms: &[T], least: T, sign: f64) -> f64 {
     const LANES: usize = 32;
-    let better = |best: f64, term: f64| if is_better(term, best) { term } else { best };
+    let narrow_sign = T::round_from(sign);
     let (groups, rest) = terms.as_chunks::<LANES>();
-    let mut lanes = [sign * so_far; LANES];
+    let mut lanes = [T::round_from(f64::NEG_INFINITY); LANES];
     for group in groups {
         for lane in 0..LANES {
-            lanes[lane] = better(lanes[lane], sign * sum::taken(group[lane], least));
+            lanes[lane] = better(lanes[lane], narrow_sign * group[lane]);
         }
     }
     for (best, &term) in lanes.iter_mut().zip(rest) {
-        *best = better(*best, sign * sum::taken(term, least));
+        *best = better(*best, narrow_sign * term);
     }
     let mut width = LANES;
     while width > 1 {
@@ -152,5 +157,5 @@ fn extreme<T: Real>(so_far: f64, terms: &[T], least: T, sign: f64) -> f64 {
             lanes[lane] = better(lanes[lane], lanes[lane + width]);
         }
     }
-    sign * lanes[0]
+    sign * better(sign * so_far, sum::taken(lanes[0], least))
 }

@@ -192,3 +192,78 @@ fn a_term_gets_the_lowest_bins_that_it_fits() {
         }
     }
 }
+
+/// Gives the share of the draws that were certain.
+fn check_estimates<T: crate::program::Real>(exponents: std::ops::Range<i32>, digits: u32) -> f64 {
+    use super::estimates::{Estimates, LANES};
+    use crate::program::{Denormals, Reduction};
+
+    const DRAWS: u64 = 400;
+    let mut certain = 0;
+    for seed in 0..DRAWS {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let denormals = [Denormals::Kept, Denormals::FlushedAfterRounding][rng.usize(..2)];
+        let divisor = [1, 1, 7][rng.usize(..3)];
+        let mut terms = Vec::new();
+        for _ in 0..3 * rng.choice([1, 2, 9, 500]).unwrap() {
+            let whole = rng.i64(-(1 << digits)..1 << digits) as f64;
+            let exponent = rng.i32(exponents.clone()) - digits as i32;
+            let term = T::round_from(libm::scalbn(whole, exponent));
+            // Some cancel an earlier one.
+            let earlier = rng.choice(&terms).filter(|_| rng.u8(..3) == 0);
+            terms.push(earlier.map_or(term, |&earlier: &T| -earlier));
+        }
+        let mut total = Total::new(Reduction::Sum);
+        total.add_computed(&terms, denormals);
+        let expected = T::round_from(total.quotient(divisor, T::PRECISION)).widen();
+
+        let mut estimates = Estimates::default();
+        if rng.bool() {
+            estimates.start(LANES);
+            estimates.add_row(0, &terms);
+            estimates.merge_lanes(&mut Estimates::default());
+        } else {
+            estimates.start(1);
+            for three in terms.chunks(3) {
+                estimates.add_rows(0, [&three[..1], &three[1..2], &three[2..]]);
+            }
+        }
+        if let Some(found) = estimates.settle::<T>(terms.len() as f64, divisor, denormals) {
+            assert_eq!(
+                found[0].to_bits(),
+                expected.to_bits(),
+                "seed {seed}, {exponents:?}, {digits} digits"
+            );
+            certain += 1;
+        }
+    }
+    f64::from(certain) / DRAWS as f64
+}
+
+#[test]
+fn estimates_that_are_certain_give_the_bits_of_totals() {
+    // With few digits, ties are common.
+    for digits in [1, 3, 24, 53] {
+        for exponents in [-150..-100, -30..30, -15..15, 100..127, -150..127] {
+            check_estimates::<f32>(exponents, digits);
+        }
+        for exponents in [
+            -1074..-1000,
+            -830..-770,
+            -60..60,
+            -28..28,
+            990..1023,
+            -1074..1023,
+        ] {
+            check_estimates::<f64>(exponents, digits);
+        }
+    }
+}
+
+#[test]
+fn estimates_of_usual_terms_are_certain() {
+    for exponents in [0..1, -40..0] {
+        assert!(check_estimates::<f32>(exponents.clone(), 24) > 0.85);
+        assert!(check_estimates::<f64>(exponents, 53) > 0.85);
+    }
+}
