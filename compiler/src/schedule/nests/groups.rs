@@ -7,7 +7,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use super::contents::{Content, Contents};
 use super::rows::RowSet;
 use crate::flow::Segment;
-use crate::program::{Leaf, Node, NodeId, Operation, Version};
+use crate::program::{Leaf, Node, NodeId, Operation, Reduction, Version};
 use crate::region::Region;
 use crate::schedule::policy::RowLimits;
 
@@ -254,10 +254,24 @@ impl Newcomer<'_> {
         let costs_a_buffer = self.contents.replaced[self.index].is_some_and(|replaced| {
             group_inputs.shifted.holds(replaced) && !self.inputs.shifted.holds(replaced)
         });
-        shares_data
+        (shares_data || self.follows_another_check(group))
             && !costs_a_buffer
             && group.statements.len() < MAX_STATEMENTS
             && self.has_similar_region(group)
+    }
+
+    /// The tests of a statement's indices come just before it, and each shares data with it.
+    fn follows_another_check(&self, group: &Group) -> bool {
+        let is_a_check = |statement: usize| {
+            matches!(
+                self.segment.operations[statement],
+                Operation::Reduce {
+                    reduction: Reduction::FirstNonzero,
+                    ..
+                }
+            )
+        };
+        is_a_check(self.index) && group.statements.last().copied().is_some_and(is_a_check)
     }
 
     fn has_similar_region(&self, group: &Group) -> bool {
