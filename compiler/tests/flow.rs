@@ -1,4 +1,4 @@
-//! Which statements share a segment: splices between passes, and assignments that sink.
+//! Which statements share a segment: splices between passes, assignments that sink, and shortcuts for the usual step.
 
 use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::check::{Overrides, check};
@@ -112,4 +112,42 @@ fn a_splice_takes_all_passes_of_a_loop_but_the_first_head_and_the_last_tail() {
         passes("until rr < 1e-9"),
         [(1.0, 0.0), (50.0, 1.0), (1.0, 0.0), (49.0, 1.0)]
     );
+}
+
+#[test]
+fn each_frequent_kind_of_step_gets_one_segment_and_all_are_weighed_by_their_steps() {
+    let step = "steps 100  step {
+        if t == 0 { u /= max(u) }
+        u += r
+        if t % 25 == 24 { r = 1 }
+        if t >= 50 { p = u } else { r += p }
+    }";
+    assert_eq!(outline(step), ["+", "u", "u", "r", "p", "r", "u p", "u r"]);
+    let mut steps = Vec::new();
+    for Segment { passes, .. } in segments_of(step) {
+        assert!(passes.is_certain);
+        steps.push((passes.assumed_in_a_step * 100.0).round());
+    }
+    assert_eq!(steps, [1.0, 1.0, 5.0, 4.0, 2.0, 3.0, 48.0, 47.0]);
+}
+
+#[test]
+fn a_shortcut_leaves_out_only_the_records_that_would_cut_it() {
+    let step = "steps 100  step {
+        u += r
+        record total = sum(u) every 4
+        record zonal = mean(u along x) every 20
+        record spread = mean((u - mean(u))^2) every 40
+    }";
+    let shortcut = segments_of(step).pop().unwrap();
+    assert_eq!(outline(step).last().unwrap(), "u +");
+    assert!(shortcut.passes.repeats);
+    assert_eq!(shortcut.passes.in_a_row, Some(19));
+}
+
+#[test]
+fn steps_that_alternate_or_depend_on_values_get_no_shortcut() {
+    let alternating = "step { if t % 2 == 0 { u += r } else { r += u } }";
+    assert_eq!(outline(alternating), ["u", "r"]);
+    assert_eq!(outline("step { u += r  if rr > t { r += u } }"), ["u", "r"]);
 }

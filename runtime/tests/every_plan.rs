@@ -698,3 +698,36 @@ fn a_run_predicts_for_the_points_that_it_was_given() {
         "{one} {two} {many}"
     );
 }
+
+/// Drawn programs seldom have nothing but `t` or a record to cut them.
+#[test]
+fn shortcuts_give_the_interpreters_bits() {
+    const EXTRAS: [&str; 9] = [
+        "if t == 0 { u /= max(abs(u)) }",
+        "if t % 6 == 5 { u[y = 0] = t  n += 1 }",
+        "if t >= 9 { u[x = nx-1] = u[x-1] } else { v += 0.1 * u }",
+        "if t > 3 { if t != 12 { u[@p] += w * n } else { for _ in 0..2 { v = v[y+1] } } }",
+        "let old = v  if t < 2 { v = u / sum(v^2) }  u += 0.1 * old",
+        "if t % 8 != 3 { field h = u * v  boundary h: nearest  v += 0.01 * h[x+1] }",
+        "record zonal = mean(u along x) every 5  record peak = max(u) every 2",
+        "record spread = mean((u - mean(u))^2) every 7  record seen = u[@p]",
+        "if t == 1 { along x { v = (v + v[x-1]) / 2 } }  n += t",
+    ];
+    for seed in 0..24 {
+        let mut rng = Rng::with_seed(seed);
+        let boundary = rng.choice(["none", "periodic", "reflect"]).unwrap();
+        let mut parts = vec!["u += 0.1 * laplace(u, 1)"];
+        parts.extend(rng.choose_multiple(EXTRAS, 2));
+        rng.shuffle(&mut parts);
+        let source = format!(
+            "grid y = 19, x = 37  steps 30
+            field u = random(1)  field v = random(2)  boundary u: {boundary}
+            points p = [[4.5, 7], [11, 20.25]]  field w[t] = sin(t)  scalar n = 1
+            step {{ {} }}",
+            parts.join("\n")
+        );
+        let flow = compiled(&source, false, Request::default()).flow;
+        assert!(!flow.whole_steps().is_empty(), "{source}");
+        check_program(&source, seed);
+    }
+}

@@ -90,24 +90,23 @@ impl Compiled {
         index
     }
 
-    /// 1 unless time blocks join whole steps.
+    /// The most. It is 1 unless time blocks join whole steps.
     pub fn steps_in_a_time_block(&self) -> u64 {
-        if matches!(self.flow, Flow::Straight(_)) {
-            self.segments[0].plan.time_block
-        } else {
-            1
-        }
+        let runs = self.flow.whole_steps().into_iter();
+        let segments = runs.filter_map(|run| run.segment);
+        let lengths = segments.map(|segment| self.segments[segment].plan.time_block);
+        lengths.max().unwrap_or(1)
     }
 
-    /// Whether each step has the same passes, which are known before it runs.
+    /// Whether the passes of each step are known before it runs.
     pub fn has_known_passes(&self) -> bool {
         self.segments
             .iter()
             .all(|segment| segment.schedule.passes.is_certain)
     }
 
-    /// Sums a figure for one pass of each segment over a step, in which every branch is taken, and a loop that an
-    /// `until` may end makes one pass.
+    /// Sums a figure for one pass of each segment over the average step. Every branch is taken that `t` alone does not
+    /// decide, and a loop that an `until` may end makes one pass.
     pub fn in_a_step<T: Mul<f64, Output = T> + Sum>(
         &self,
         of_a_pass: impl IntoIterator<Item = T>,

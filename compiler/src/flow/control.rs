@@ -2,12 +2,17 @@
 
 use std::fmt;
 
+use super::shortcuts::Shortcuts;
+
 #[derive(Clone, Debug)]
 pub enum Flow {
     /// Nothing that the step does on the grid waits for a reduction, so time blocks can join steps.
     Straight(Run),
-    /// Each step goes through these in order.
-    Structured(Vec<Control>),
+    /// Each step that has no shortcut goes through the body in order.
+    Structured {
+        body: Vec<Control>,
+        shortcuts: Shortcuts,
+    },
 }
 
 /// Each `statement` is the one that has the count or the condition.
@@ -60,10 +65,20 @@ pub struct Splice {
 }
 
 impl Flow {
+    /// The runs whose passes are whole steps.
+    pub fn whole_steps(&self) -> Vec<&Run> {
+        match self {
+            Flow::Straight(run) => vec![run],
+            Flow::Structured { shortcuts, .. } => {
+                shortcuts.all.iter().map(|shortcut| &shortcut.run).collect()
+            }
+        }
+    }
+
     pub(super) fn for_each_run(&mut self, visit: &mut impl FnMut(&mut Run)) {
         match self {
             Flow::Straight(run) => visit(run),
-            Flow::Structured(body) => visit_runs(body, visit),
+            Flow::Structured { body, .. } => visit_runs(body, visit),
         }
     }
 }
@@ -105,8 +120,16 @@ impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Flow::Straight(run) => writeln!(f, "steps, in time blocks: {run}"),
-            Flow::Structured(body) => {
-                writeln!(f, "each step:")?;
+            Flow::Structured { body, shortcuts } => {
+                for shortcut in &shortcuts.all {
+                    writeln!(f, "usual steps, in time blocks: {}", shortcut.run)?;
+                }
+                let other = if shortcuts.all.is_empty() {
+                    ""
+                } else {
+                    " other"
+                };
+                writeln!(f, "each{other} step:")?;
                 write_body(f, body, 2)
             }
         }

@@ -14,17 +14,25 @@ use crate::program::{
     Field, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program, Statement, Version,
 };
 
+/// Those of the state, the locals, and then a local for each snapshot.
+pub fn all_fields(program: &Program, snapshots: &Snapshots) -> Arc<[Field]> {
+    let mut fields = [&program.fields[..], &program.locals[..]].concat();
+    for snapshot in &snapshots.all {
+        fields.push(program.field(program.field_of(snapshot.of)).clone());
+    }
+    fields.into()
+}
+
 /// One for each span.
 pub fn segments(
     program: &Program,
+    fields: Arc<[Field]>,
     spans: &[StatementSpan],
     snapshots: &Snapshots,
     sizes: &OperationSizes,
 ) -> Vec<Segment> {
-    let mut fields = [&program.fields[..], &program.locals[..]].concat();
     let mut snapshots_before = FxHashMap::<usize, Vec<Snapshot>>::default();
     for &snapshot in &snapshots.all {
-        fields.push(program.field(program.field_of(snapshot.of)).clone());
         let before = snapshots_before.entry(snapshot.before).or_default();
         before.push(snapshot);
     }
@@ -37,7 +45,7 @@ pub fn segments(
     let extractor = Extractor {
         program,
         sizes,
-        fields: fields.into(),
+        fields,
         snapshots_before,
         record_names,
     };
@@ -55,7 +63,7 @@ struct Extractor<'a> {
     program: &'a Program,
     sizes: &'a OperationSizes<'a>,
 
-    /// Those of the state, the locals, and then a local for each snapshot.
+    /// See [`all_fields`].
     fields: Arc<[Field]>,
     /// The snapshots that are taken just before each statement.
     snapshots_before: FxHashMap<usize, Vec<Snapshot>>,

@@ -16,7 +16,7 @@ pub fn mark(flow: &Flow, segments: &mut [Segment], state_fields: usize) {
         .collect();
     match flow {
         Flow::Straight(run) => back_through_run(run, segments, &mut live),
-        Flow::Structured(body) => back_through(body, segments, &mut live, &Vec::new(), true),
+        Flow::Structured { body, .. } => back_through(body, segments, &mut live, &Vec::new(), true),
     }
 }
 

@@ -3,14 +3,17 @@
 //!
 //! [`spans`] finds the cuts, with the help of [`sizes`], [`nature`] and [`ordered`]. [`snapshots`] finds the old values that cross a
 //! cut, and [`sinking`] moves assignments across one. [`extract`] makes a segment of each span, and [`liveness`] finds the
-//! fields that outlive each. [`splices`] then joins the last segment of each loop with the first.
+//! fields that outlive each. [`splices`] then joins the last segment of each loop with the first, and
+//! [`shortcuts`] adds a segment for the usual step, where the [`calendar`] shows that it needs no cut.
 
+mod calendar;
 mod control;
 mod extract;
 mod liveness;
 mod nature;
 mod ordered;
 mod segment;
+mod shortcuts;
 mod sinking;
 mod sizes;
 mod snapshots;
@@ -20,6 +23,7 @@ mod splices;
 pub use control::{Control, Flow, Run, Splice};
 pub use nature::SegmentKind;
 pub use segment::{AlongBlock, Passes, Segment};
+pub use shortcuts::Shortcuts;
 
 use crate::program::Program;
 
@@ -30,11 +34,13 @@ pub fn cut(program: &Program, is_shared: bool) -> (Flow, Vec<Segment>) {
     let (mut flow, mut spans) = spans::find(program, &levels);
     let snapshots = snapshots::find(program, &spans);
     sinking::sink(program, &levels, &snapshots, &flow, &mut spans);
-    let segments = extract::segments(program, &spans, &snapshots, &sizes);
+    let fields = extract::all_fields(program, &snapshots);
+    let segments = extract::segments(program, fields, &spans, &snapshots, &sizes);
     // Follows the snapshots, which may be all that a span has to do.
     let mut segments = drop_empty(&mut flow, segments);
     liveness::mark(&flow, &mut segments, program.fields.len());
     splices::add(program, &levels, &mut flow, &mut segments);
+    shortcuts::add(program, is_shared, &mut flow, &mut segments);
     (flow, segments)
 }
 

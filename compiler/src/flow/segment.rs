@@ -58,15 +58,15 @@ pub struct AlongBlock {
 pub struct Passes {
     /// Whether passes can follow each other with nothing else in between, so that time blocks can join them.
     pub repeats: bool,
-    /// How many do: 1 unless it repeats, and `None` if only the run knows.
+    /// How many do: 1 unless it repeats, and `None` if only the run knows. For a shortcut it is the average.
     pub in_a_row: Option<u64>,
     /// A time block ends at each multiple of this, where the program's `until` is tested.
     pub tested_every: Option<u64>,
-    /// In a step, if every branch is taken and no `until` ends a loop.
+    /// In the average step, if no `until` ends a loop, and every branch is taken that `t` alone does not decide.
     pub most_in_a_step: f64,
     /// The same if a loop that an `until` may end makes one pass. Predictions count these before a run.
     pub assumed_in_a_step: f64,
-    /// Whether it runs exactly that often.
+    /// Whether it is known to run that often.
     pub is_certain: bool,
 }
 

@@ -23,7 +23,7 @@ pub fn sink(
     flow: &Flow,
     spans: &mut [StatementSpan],
 ) {
-    let Flow::Structured(body) = flow else {
+    let Flow::Structured { body, .. } = flow else {
         return;
     };
     let mut sinker = Sinker {

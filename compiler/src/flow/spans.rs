@@ -54,7 +54,8 @@ pub fn find(program: &Program, levels: &Levels) -> (Flow, Vec<StatementSpan>) {
     };
     let body = cutter.block();
     let Some(run) = cutter.joinable(&body) else {
-        return (Flow::Structured(body), cutter.spans);
+        let shortcuts = Default::default();
+        return (Flow::Structured { body, shortcuts }, cutter.spans);
     };
     let passes = &mut cutter.spans[0].passes;
     passes.repeats = true;
@@ -244,8 +245,11 @@ impl Cutter<'_> {
             Statement::Else => self.inner_block(),
             _ => Vec::new(),
         };
+        let condition = self.program.statements[statement].formula();
+        let is_on_time_alone =
+            condition.is_some_and(|formula| formula.results_used().next().is_none());
         for span in &mut self.spans[first..] {
-            span.passes.is_certain = false;
+            span.passes.is_certain &= is_on_time_alone;
         }
         Control::If {
             statement,
@@ -409,7 +413,11 @@ impl Waiting {
 }
 
 /// The leaves below `pending`, without going where `seen` has been.
-fn new_leaves(graph: &Graph, mut pending: Vec<NodeId>, seen: &mut FxHashSet<NodeId>) -> Vec<Leaf> {
+pub fn new_leaves(
+    graph: &Graph,
+    mut pending: Vec<NodeId>,
+    seen: &mut FxHashSet<NodeId>,
+) -> Vec<Leaf> {
     let mut leaves = Vec::new();
     while let Some(id) = pending.pop() {
         if !seen.insert(id) {

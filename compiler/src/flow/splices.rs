@@ -25,12 +25,11 @@ use crate::program::{
 
 /// Adds the splices after the other segments, whose `outlives` must be known.
 pub fn add(program: &Program, levels: &Levels, flow: &mut Flow, segments: &mut Vec<Segment>) {
-    let Flow::Structured(body) = flow else {
+    let Flow::Structured { body, .. } = flow else {
         return;
     };
     // A tape is turned and checkpointed between the passes, so none can be put off.
-    let is_on_a_tape = |statement: &Statement| matches!(statement, Statement::Tape(_));
-    if program.runs_backwards || program.statements.iter().any(is_on_a_tape) {
+    if program.has_a_tape() {
         return;
     }
     let mut joiner = Joiner {

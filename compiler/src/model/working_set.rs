@@ -37,7 +37,7 @@ pub(super) fn working_sets(
         census.touched.push(touched);
     }
     // The step is the outermost loop.
-    if let Flow::Structured(body) = flow {
+    if let Flow::Structured { body, .. } = flow {
         census.measure_loop(body);
     }
     census.sets

@@ -44,5 +44,5 @@ pub use part::{Part, is_hidden};
 pub use random::Distribution;
 pub use real::{Precision, Real};
 pub use reduction::Reduction;
-pub use statement::{Operation, Statement, Tape};
+pub use statement::{Operation, Statement, Tape, is_due};
 pub use whole::Program;

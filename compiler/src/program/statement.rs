@@ -291,3 +291,9 @@ impl Operation {
         }
     }
 }
+
+/// Whether what has `every n` is done in this step, which is the last of each `n`.
+#[inline]
+pub fn is_due(step: u64, every: u64) -> bool {
+    every == 1 || (step + 1).is_multiple_of(every)
+}

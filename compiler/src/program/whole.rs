@@ -100,6 +100,12 @@ impl Program {
         }
     }
 
+    /// Whether it is one of the programs of a gradient that hand values to each other.
+    pub fn has_a_tape(&self) -> bool {
+        let is_on_a_tape = |statement: &Statement| matches!(statement, Statement::Tape(_));
+        self.runs_backwards || self.statements.iter().any(is_on_a_tape)
+    }
+
     /// The fields of the state.
     pub fn field_ids(&self) -> IdRange<FieldId> {
         FieldId::first(self.fields.len())

@@ -139,9 +139,18 @@ impl BlockPasses {
 
 impl<R: SegmentRunner> Stepper for Driver<'_, R> {
     fn most_steps(&self) -> u64 {
-        match &self.site.compiled().flow {
-            Flow::Straight(run) => self.most_passes(run),
-            Flow::Structured(_) => 1,
+        let runs = self.site.compiled().flow.whole_steps().into_iter();
+        runs.map(|run| self.most_passes(run)).max().unwrap_or(1)
+    }
+
+    fn next_steps(&self, first_step: u64, left: u64, longest: u64, numbers: &mut Numbers) -> u64 {
+        let Flow::Structured { shortcuts, .. } = &self.site.compiled().flow else {
+            return even_block(left, longest);
+        };
+        // Looking a few blocks ahead is enough to keep the last one from being short.
+        match numbers.shortcut(shortcuts, first_step, left.min(3 * longest)) {
+            Some((run, alike)) => even_block(alike, longest.min(self.most_passes(run))),
+            None => 1,
         }
     }
 
@@ -165,7 +174,11 @@ impl<R: SegmentRunner> Stepper for Driver<'_, R> {
                 numbers,
                 watch,
             ),
-            Flow::Structured(body) => {
+            Flow::Structured { body, shortcuts } => {
+                if let Some((run, _)) = numbers.shortcut(shortcuts, first_step, 1) {
+                    let steps = BlockPasses::Steps { count };
+                    return self.time_block(run, first_step, steps, numbers, watch);
+                }
                 if let Some(tape_runner) = &mut watch.tape_runner
                     && let Some(pause) = self.pause(first_step, numbers)
                 {

@@ -74,10 +74,13 @@ pub trait Stepper {
     /// The most steps that [`Stepper::advance`] takes at once.
     fn most_steps(&self) -> u64;
 
+    /// How many of the `left` steps from `first_step` on are best taken at once. It is at most `longest`.
+    fn next_steps(&self, first_step: u64, left: u64, longest: u64, numbers: &mut Numbers) -> u64;
+
     /// Takes in a computed table, which has been given the rows of the next steps.
     fn refresh_table(&mut self, table: FieldId);
 
-    /// Does `count` steps from `t = first_step` on, and takes their records. An error leaves a step half done.
+    /// Does the steps that [`Stepper::next_steps`] has counted, and takes their records. An error leaves a step half done.
     fn advance(
         &mut self,
         first_step: u64,

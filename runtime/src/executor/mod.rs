@@ -23,4 +23,4 @@ pub mod tape;
 pub mod watch;
 
 pub use choice::choose;
-pub use interface::{Executor, Home, Stepper, even_block};
+pub use interface::{Executor, Home, Stepper};

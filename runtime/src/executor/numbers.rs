@@ -1,6 +1,9 @@
 //! The numbers of a step that are the same all over the grid: scalars, results of statements, and records.
 
-use stencilc_compiler::program::{Formula, Layers, Leaf, Precision, Program, Scratch, Statement};
+use stencilc_compiler::flow::{Run, Shortcuts};
+use stencilc_compiler::program::{
+    Formula, Layers, Leaf, Precision, Program, Scratch, Statement, is_due,
+};
 
 use crate::error::Error;
 use crate::storage::memory::{check_available, reserved};
@@ -29,11 +32,6 @@ fn leaves(results: &[f64], step: u64) -> impl Fn(Leaf) -> f64 {
         Leaf::Result(statement) => results[statement as usize],
         _ => step as f64,
     }
-}
-
-/// Whether what has `every n` is done in this step, which is the last of each `n`.
-pub fn is_due(step: u64, every: u64) -> bool {
-    every == 1 || (step + 1).is_multiple_of(every)
 }
 
 impl Numbers {
@@ -83,6 +81,16 @@ impl Numbers {
             Statement::Leave { line, .. } if compared_nan => Err(Error::NanInLoop { line, step }),
             _ => Ok(values.any(|truth| truth.to_bits() != 0)),
         }
+    }
+
+    /// See [`Shortcuts::at`].
+    pub fn shortcut<'s>(
+        &mut self,
+        shortcuts: &'s Shortcuts,
+        step: u64,
+        most: u64,
+    ) -> Option<(&'s Run, u64)> {
+        shortcuts.at(step, most, &mut self.registers)
     }
 
     /// Each value of a formula over `t` and the results.

@@ -32,7 +32,7 @@ pub fn table_rows(compiled: &Compiled, tables: &[FieldId], points: &[PointSet]) 
         bytes_per_step += row;
     }
     let fitting = (MAX_BYTES / f64::max(bytes_per_step, 1.0)) as u64;
-    fitting.clamp(1, compiled.main().plan.time_block)
+    fitting.clamp(1, compiled.steps_in_a_time_block())
 }
 
 /// Gives each computed table its rows for these steps, in halos too. All ranks call this together.

@@ -13,7 +13,7 @@ use crate::executor::numbers::Numbers;
 use crate::executor::site::Site;
 use crate::executor::tape::{TapeKeeper, TapeRunner};
 use crate::executor::watch::Watch;
-use crate::executor::{Home, Stepper, even_block};
+use crate::executor::{Home, Stepper};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Outcome {
@@ -217,7 +217,7 @@ impl ActiveRun<'_> {
         if let Some(until) = &program.until {
             left = left.min(until.every - first % until.every);
         }
-        let count = even_block(left, self.longest);
+        let count = stepper.next_steps(first, left, self.longest, self.numbers);
         let end = if program.runs_backwards {
             self.step - count
         } else {

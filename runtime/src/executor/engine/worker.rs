@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::projection::{Projector, TermKernel};
 use crate::storage::element::with_element;
-use stencilc_compiler::program::{DataIndex, Real};
+use stencilc_compiler::program::{DataIndex, Real, is_due};
 use stencilc_compiler::region::{Region, X};
 use stencilc_compiler::schedule::{PointValue, Projection, Slot};
 use stencilc_compiler::total::Total;
@@ -15,7 +15,6 @@ use super::ring_buffers::{Consumer, RingBuffers};
 use crate::code::executable::{Executable, LoadedSegment};
 use crate::code::kernel::{Call, Caller};
 use crate::error::Error;
-use crate::executor::numbers::is_due;
 use crate::executor::operations::{Operations, run_sweep};
 use crate::storage::copy_row;
 use crate::storage::memory::Guard;

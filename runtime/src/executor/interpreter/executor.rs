@@ -94,6 +94,10 @@ impl<C: Cell> Stepper for Interpreter<'_, C> {
         1
     }
 
+    fn next_steps(&self, _: u64, _: u64, _: u64, _: &mut Numbers) -> u64 {
+        1
+    }
+
     /// Tables are read where they are stored.
     fn refresh_table(&mut self, _: FieldId) {}
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use stencilc_compiler::program::{
-    Direction, FieldId, Formula, Offsets, Operation, Precision, Program, Real, Statement,
+    Direction, FieldId, Formula, Offsets, Operation, Precision, Program, Real, Statement, is_due,
 };
 use stencilc_compiler::region::Region;
 
@@ -14,7 +14,7 @@ use super::outline::Outline;
 use super::trace::{Cell, Culprit, Source, Traced, Trail};
 use super::values::{Layer, Overwritten, Values};
 use crate::error::Error;
-use crate::executor::numbers::{Numbers, is_due};
+use crate::executor::numbers::Numbers;
 use crate::executor::site::Site;
 use crate::executor::watch::Watch;
 use crate::storage::Buffer;

@@ -4,7 +4,7 @@ mod batches;
 mod evaluator;
 mod outcomes;
 
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Real, is_due};
 use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::{Outcome, Work};
 use stencilc_compiler::traversal::Piece;
@@ -12,7 +12,7 @@ use stencilc_compiler::traversal::Piece;
 use super::context::SweepContext;
 use super::launch::Launch;
 use crate::error::Error;
-use crate::executor::numbers::{Numbers, is_due};
+use crate::executor::numbers::Numbers;
 use crate::storage::HOME;
 use crate::threads::ThreadPool;
 use outcomes::DirectSweep;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Real, is_due};
 use stencilc_compiler::region::Region;
 use stencilc_compiler::traversal::Piece;
 use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
@@ -12,7 +12,6 @@ use super::preload::Preloader;
 use crate::executor::engine::context::SweepContext;
 use crate::executor::engine::launch::Launch;
 use crate::executor::engine::worker::Worker;
-use crate::executor::numbers::is_due;
 use crate::threads::Member;
 
 /// What one worker keeps from task to task, so that none allocates.
