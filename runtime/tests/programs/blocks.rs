@@ -106,7 +106,7 @@ impl Author {
     pub fn structure(&mut self) {
         match self.rng.u32(0..if self.depth < MAX_DEPTH { 13 } else { 8 }) {
             _ if !self.lists.is_empty() && self.chance(0.25) => self.update_list(),
-            _ if self.loops > 0 && self.chance(0.3) => {
+            _ if self.loops > 0 && self.chance(0.5) => {
                 let condition = self.uniform_condition();
                 self.line(format!("    until {condition}"));
             }
@@ -119,8 +119,8 @@ impl Author {
                 self.add_uniform(name);
             }
             3 | 4 => self.local_field(),
-            5 => self.call(),
-            6 | 7 => self.remember(),
+            5 | 6 => self.call(),
+            7 => self.remember(),
             8 | 9 => self.branch(),
             _ => self.repeat(),
         }

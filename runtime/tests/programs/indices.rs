@@ -152,6 +152,10 @@ impl Author {
             "    {name} = 0.7 * {} + 0.3 * {}",
             moved.text, value.text
         ));
+        // Their buffers differ in their ghost cells, which lookups read.
+        if self.structured && self.chance(0.4) {
+            self.line(format!("    trade(f0, {name})"));
+        }
         let carried = Field {
             name,
             axes: [true; 3],

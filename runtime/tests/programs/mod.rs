@@ -459,6 +459,11 @@ impl Author {
         }
     }
 
+    /// Of the statements, for shapes and for lookups. Blocks and calls have many kinds, which must all get their turn.
+    fn share_of_a_feature(&self) -> f64 {
+        if self.structured { 0.25 } else { 0.6 }
+    }
+
     fn statements(&mut self, count: usize) {
         for _ in 0..count {
             self.focus = self.rng.usize(..self.fields.len());
@@ -470,11 +475,14 @@ impl Author {
                 self.use_complex();
                 continue;
             }
-            if self.shapes.is_some() && self.visits == 0 && self.chance(0.6) {
+            if self.shapes.is_some() && self.visits == 0 && self.chance(self.share_of_a_feature()) {
                 self.use_shapes();
                 continue;
             }
-            if !self.carried.is_empty() && self.visits == 0 && self.chance(0.4) {
+            if !self.carried.is_empty()
+                && self.visits == 0
+                && self.chance(self.share_of_a_feature())
+            {
                 self.use_lookups();
                 continue;
             }
