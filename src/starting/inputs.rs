@@ -107,7 +107,8 @@ impl<'a> Inputs<'a> {
         self.first_step = t;
     }
 
-    /// The state in a file from [`Simulation::checkpoint`]. It is complete, so nothing else can be set beside it.
+    /// The state in a file from [`Simulation::checkpoint`](crate::Simulation::checkpoint). It is complete, so nothing
+    /// else can be set beside it.
     pub fn resume(path: impl AsRef<Path>) -> Result<Self> {
         with_standard_arithmetic(|| {
             Ok(Inputs {
