@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What narrow types, computed indices and complex numbers cost: each program's time over that of a plain twin.
+"""What types, computed indices, complex numbers and reductions along axes cost, as times over those of plain twins.
 
 All grids are in memory. It fails if a ratio is above its goal.
 """
@@ -61,6 +61,12 @@ def schroedinger() -> Comparison:
     return Comparison(program, twin, 1.05)
 
 
+def reduction(along: str, kept: str, precision: str) -> Comparison:
+    head = f"precision {precision}  grid z = 300, y = 400, x = 500  steps 10  field u = random(1)  field v = random(2)"
+    program = f"{head}  field r[{kept}]  step {{ r = sum(u * v along {along}) }}"
+    return Comparison(program, f"{head}  scalar r  step {{ r = sum(u * v) }}", 1.05, ("--time-block", "1"))
+
+
 COMPARISONS = {
     "elastic3d-f16": halves("elastic3d", r"[vs][xyz]+"),
     "lbm3d-f16": halves("lbm3d", r"f\d+"),
@@ -71,6 +77,12 @@ COMPARISONS = {
     "advection-f32": advection("f32"),
     "advection-f64": advection("f64"),
     "complex": schroedinger(),
+    "along-z-f32": reduction("z", "y, x", "f32"),
+    "along-z-f64": reduction("z", "y, x", "f64"),
+    "along-y-f32": reduction("y", "z, x", "f32"),
+    "along-y-f64": reduction("y", "z, x", "f64"),
+    "along-x-f32": reduction("x", "z, y", "f32"),
+    "along-x-f64": reduction("x", "z, y", "f64"),
 }
 
 

@@ -184,7 +184,7 @@ impl State {
         }
         let first_layer = LayerIndex {
             step: buffer.steps().start,
-            point: 0,
+            number: 0,
         };
         let layer = buffer.untyped_layer(HOME, first_layer);
         let shape = IxDyn(&extents).strides(IxDyn(&strides));

@@ -210,7 +210,7 @@ impl Buffer {
     pub fn layers(&self) -> impl Iterator<Item = LayerIndex> + use<> {
         let count = self.layer_count;
         self.steps()
-            .flat_map(move |step| (0..count).map(move |point| LayerIndex { step, point }))
+            .flat_map(move |step| (0..count).map(move |number| LayerIndex { step, number }))
     }
 
     /// The number, among those of one step, of the layer that is read at these indices and this point of a set. What the
@@ -247,8 +247,8 @@ impl Buffer {
 
     /// A layer's patch of the copy of the grid that is `wraps` periods away. `step` and `point` are a [`LayerIndex`].
     #[inline]
-    pub fn layer<T: Element>(&self, wraps: Point, step: u64, point: usize) -> Layer<T> {
-        let Layer { origin, strides } = self.whole_layer::<T>(step, point);
+    pub fn layer<T: Element>(&self, wraps: Point, step: u64, number: usize) -> Layer<T> {
+        let Layer { origin, strides } = self.whole_layer::<T>(step, number);
         Layer {
             origin: origin.wrapping_offset(self.patch_offset(wraps) as isize),
             strides,
@@ -257,9 +257,9 @@ impl Buffer {
 
     /// All patches of a layer, addressed by the indices of storage.
     #[inline]
-    pub fn whole_layer<T: Element>(&self, step: u64, point: usize) -> Layer<T> {
+    pub fn whole_layer<T: Element>(&self, step: u64, number: usize) -> Layer<T> {
         assert_eq!(T::TYPE, self.layout.element);
-        let offset = self.layer_offset(LayerIndex { step, point });
+        let offset = self.layer_offset(LayerIndex { step, number });
         Layer {
             origin: self.data().cast::<T>().wrapping_offset(offset as isize),
             strides: self.strides,
@@ -305,7 +305,7 @@ impl Buffer {
             HOME,
             LayerIndex {
                 step: 0,
-                point: first,
+                number: first,
             },
             0,
         );
@@ -315,7 +315,7 @@ impl Buffer {
 
     /// From the buffer's start to a layer's, in elements.
     #[inline]
-    fn layer_offset(&self, LayerIndex { step, point }: LayerIndex) -> i64 {
+    fn layer_offset(&self, LayerIndex { step, number }: LayerIndex) -> i64 {
         let mut offset = 0;
         if self.spec.steps.is_some() {
             let steps = self.steps();
@@ -324,10 +324,10 @@ impl Buffer {
         }
         if !self.layout.layers.is_single() || self.spec.points.is_some() {
             assert!(
-                point < self.layer_count,
+                number < self.layer_count,
                 "a buffer has the layer that is read"
             );
-            offset += point as i64 * self.layer_stride;
+            offset += number as i64 * self.layer_stride;
         }
         offset
     }

@@ -130,10 +130,10 @@ impl GhostCells {
         wraps: Point,
     ) {
         let shift = buffer.layout.shift(wraps);
-        let LayerIndex { step, point } = index;
+        let LayerIndex { step, number } = index;
         // SAFETY: the caller's promise, and the layer is taken in its own type.
         unsafe {
-            with_element!(buffer.layout.element, E => self.push::<E>(buffer.whole_layer(step, point), region, shift))
+            with_element!(buffer.layout.element, E => self.push::<E>(buffer.whole_layer(step, number), region, shift))
         }
     }
 
@@ -330,8 +330,8 @@ impl GhostCells {
         };
         let cells = buffer.project(cells);
         let width = cells.extent()[X] as usize;
-        for LayerIndex { step, point } in buffer.layers() {
-            let layer = buffer.layer::<T>(wraps, step, point);
+        for LayerIndex { step, number } in buffer.layers() {
+            let layer = buffer.layer::<T>(wraps, step, number);
             for start in cells.rows() {
                 // SAFETY: the caller's promise.
                 unsafe { std::slice::from_raw_parts_mut(layer.at(start), width) }.fill(value);

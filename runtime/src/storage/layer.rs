@@ -11,7 +11,7 @@ use super::element::{Element, with_element};
 pub struct LayerIndex {
     pub step: u64,
     /// Among the layers of one step. See [`Buffer::layer_number`](super::Buffer::layer_number).
-    pub point: usize,
+    pub number: usize,
 }
 
 /// One layer of a buffer, addressed by the coordinates of the whole grid.

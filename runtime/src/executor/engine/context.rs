@@ -123,10 +123,7 @@ impl<'a> SweepContext<'a> {
     #[inline]
     pub fn numbered_layer(&self, slot: Slot, number: usize) -> UntypedLayer {
         let step = self.launch.block.step(self.pass());
-        let index = LayerIndex {
-            step,
-            point: number,
-        };
+        let index = LayerIndex { step, number };
         let layer = self
             .buffer(slot)
             .untyped_layer_in_pass(self.piece.wraps, index, self.pass());
@@ -164,7 +161,7 @@ impl<'a> SweepContext<'a> {
             let buffer = self.buffer(slot);
             let index = LayerIndex {
                 step: 0,
-                point: buffer.layout.layers.number_with_point(self.data),
+                number: buffer.layout.layers.number_with_point(self.data),
             };
             // SAFETY: who may write a point may write its images.
             unsafe { ghosts.push_layer(buffer, index, region, self.piece.wraps) };

@@ -129,7 +129,7 @@ impl<'a, S: Cell> Values<'a, S> {
             HOME,
             LayerIndex {
                 step: 0,
-                point: layer,
+                number: layer,
             },
         );
         let width = array.region.extent()[X] as usize;
@@ -149,7 +149,7 @@ impl<'a, S: Cell> Values<'a, S> {
             HOME,
             LayerIndex {
                 step: self.step,
-                point: layer,
+                number: layer,
             },
         );
         // SAFETY: the point was just checked, and `load` was promised the buffers.

@@ -16,7 +16,7 @@ pub struct StartLayer {
 
 impl StartLayer {
     pub fn of(buffer: &Buffer, index: LayerIndex) -> StartLayer {
-        let (data, point) = buffer.indices_of_layer(index.point);
+        let (data, point) = buffer.indices_of_layer(index.number);
         StartLayer {
             step: index.step,
             data,
@@ -28,7 +28,7 @@ impl StartLayer {
     pub fn index_in(&self, buffer: &Buffer) -> LayerIndex {
         LayerIndex {
             step: self.step,
-            point: buffer.layer_number(&self.data, self.point),
+            number: buffer.layer_number(&self.data, self.point),
         }
     }
 

@@ -127,7 +127,7 @@ impl RemotePoints {
         let holds_it = |copy: &&BoxCopy| copy.of.field == field && copy.of.region.holds(at);
         let BoxCopy { of, values } = self.copies.iter().find(holds_it).expect("it was fetched");
         let earlier_steps = buffer.spec.steps.map_or(0, |_| layer.step - of.steps.start);
-        let earlier_layers = earlier_steps as usize * buffer.layer_count + layer.point;
+        let earlier_layers = earlier_steps as usize * buffer.layer_count + layer.number;
         let [_, rows, width] = of.region.extent();
         let in_the_box = by_axis(|axis| at[axis] - of.region.lo[axis]);
         let in_the_layer = dot(in_the_box, [rows * width, width, 1]) as usize;
@@ -315,8 +315,8 @@ unsafe fn pack(boxes: &[LayersBox], fields: &[&Buffer]) -> Vec<u8> {
     {
         let buffer = fields[*field];
         for step in steps.clone() {
-            for point in 0..buffer.layer_count {
-                let layer = buffer.untyped_layer(HOME, LayerIndex { step, point });
+            for number in 0..buffer.layer_count {
+                let layer = buffer.untyped_layer(HOME, LayerIndex { step, number });
                 for at in region.points() {
                     // SAFETY: the caller's promise.
                     let value = unsafe { layer.read(at) };

@@ -202,7 +202,7 @@ impl<'a> StartValue<'a> {
             let data_layer = batch.data_layer(number, &buffer.layout.layers, &row.layer.data);
             let layer = LayerIndex {
                 step: row.layer.step,
-                point: buffer.layer_number_from(data_layer, row.layer.point),
+                number: buffer.layer_number_from(data_layer, row.layer.point),
             };
             *out = self.read(field, layer, batch.point(number, row.point(number)));
         }

@@ -169,7 +169,7 @@ impl Reader<'_> {
 
     fn first_layer(&self, buffer: &Buffer) -> UntypedLayer {
         let step = self.context.launch.block.first_step;
-        buffer.untyped_layer_in_pass(HOME, LayerIndex { step, point: 0 }, 0)
+        buffer.untyped_layer_in_pass(HOME, LayerIndex { step, number: 0 }, 0)
     }
 }
 

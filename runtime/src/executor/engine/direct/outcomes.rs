@@ -230,8 +230,7 @@ impl<'a, T: Real> DirectSweep<'a, T> {
                 &site.program().grid,
             )
         };
-        let add = |Term { layer, at, value }: Term<T>| {
-            let layer = layer_of(target, layer);
+        let add = |layer: UntypedLayer, at: Point, value: T| {
             // SAFETY: the element is this rank's, and only one worker's slab reaches it.
             unsafe { layer.write(at, deposited(layer.read(at), value, flushing)) };
         };
@@ -252,21 +251,26 @@ impl<'a, T: Real> DirectSweep<'a, T> {
                 merge_totals(cluster, &mut totals);
             }
             for (layer, total) in totals.iter().enumerate() {
-                add(Term {
-                    layer,
-                    at: HOME,
-                    value: T::round_from(total.value_for(T::PRECISION)),
-                });
+                add(
+                    layer_of(target, layer),
+                    HOME,
+                    T::round_from(total.value_for(T::PRECISION)),
+                );
             }
             return;
         }
         let owned = target.owned();
         self.on_each_worker(|worker| {
+            // The layer of the last term, with its number.
+            let mut present = (0, layer_of(target, 0));
             // SAFETY: the caller's promise. The terms read nothing of the target.
             unsafe {
                 terms.for_each(of_slab(worker), |term: Term<T>| {
+                    if term.layer != present.0 {
+                        present = (term.layer, layer_of(target, term.layer));
+                    }
                     if owned.holds(term.at) {
-                        add(term);
+                        add(present.1, term.at, term.value);
                     }
                 })
             }
@@ -303,13 +307,7 @@ impl<'a, T: Real> DirectSweep<'a, T> {
 }
 
 fn layer_of(buffer: &Buffer, number: usize) -> UntypedLayer {
-    buffer.untyped_layer(
-        HOME,
-        LayerIndex {
-            step: 0,
-            point: number,
-        },
-    )
+    buffer.untyped_layer(HOME, LayerIndex { step: 0, number })
 }
 
 /// Of lists of the same totals, of which there is at least one.
@@ -339,6 +337,8 @@ impl TermSource<'_> {
     /// The domain is within the sweep's checked bounds, and nothing writes what it reads.
     unsafe fn for_each<T: Real>(&self, domain: Domain, mut visit: impl FnMut(Term<T>)) {
         let mut evaluator = Evaluator::<T>::new(self.context, self.value, &[]);
+        // Most terms need no boundary.
+        let span = self.target.project(self.field.span);
         for batch in domain.batches(0..domain.count(), self.value.formula.batch()) {
             // SAFETY: the caller's promise.
             let mut results = unsafe { evaluator.evaluate(&batch) };
@@ -346,7 +346,12 @@ impl TermSource<'_> {
             let places = LookupBatch::new(Version::from_u32(0), self.lookup, results);
             for (number, &term) in terms.iter().enumerate() {
                 let point = places.point(number, batch.grid_point(number));
-                if let Some((at, value)) = folded(self.field, point, term) {
+                let landing = if span.holds(point) {
+                    Some((point, term))
+                } else {
+                    folded(self.field, point, term)
+                };
+                if let Some((at, value)) = landing {
                     let (data, position) = batch.layer(number);
                     let along_data = places.data_layer(number, &self.target.layout.layers, &data);
                     let layer = self.target.layer_number_from(along_data, position);
