@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::shortcuts::Shortcuts;
+use super::calendar::{Answers, Calendar};
 
 #[derive(Clone, Debug)]
 pub enum Flow {
@@ -62,6 +62,36 @@ pub struct Splice {
     pub head: usize,
     /// The one that does both. Its uniforms are those of the two in turn, and its results are the head's.
     pub segment: usize,
+}
+
+/// For some frequent kinds of step, one segment that does all of such a step.
+#[derive(Clone, Debug, Default)]
+pub struct Shortcuts {
+    pub(super) calendar: Calendar,
+    pub all: Vec<Shortcut>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shortcut {
+    pub(super) answers: Answers,
+    /// It has a segment.
+    pub run: Run,
+}
+
+impl Shortcuts {
+    /// The shortcut of a step, and how many steps from it on have the same, up to `most`.
+    pub fn at(&self, step: u64, most: u64, registers: &mut Vec<f64>) -> Option<(&Run, u64)> {
+        if self.all.is_empty() {
+            return None;
+        }
+        let answers = self.calendar.answers(step, registers);
+        let shortcut = self.all.iter().find(|other| other.answers == answers)?;
+        let mut count = 1;
+        while count < most && self.calendar.answers(step + count, registers) == answers {
+            count += 1;
+        }
+        Some((&shortcut.run, count))
+    }
 }
 
 impl Flow {

@@ -20,10 +20,9 @@ mod snapshots;
 mod spans;
 mod splices;
 
-pub use control::{Control, Flow, Run, Splice};
+pub use control::{Control, Flow, Run, Shortcuts, Splice};
 pub use nature::SegmentKind;
 pub use segment::{AlongBlock, Passes, Segment};
-pub use shortcuts::Shortcuts;
 
 use crate::program::Program;
 

@@ -11,7 +11,7 @@
 use rustc_hash::FxHashSet;
 
 use super::calendar::{Answers, Calendar, KindOfStep};
-use super::control::{Flow, Run};
+use super::control::{Flow, Run, Shortcut};
 use super::nature::SegmentKind;
 use super::segment::{Passes, Segment};
 use super::sizes::OperationSizes;
@@ -26,35 +26,6 @@ const MOST_SHORTCUTS: usize = 4;
 const LEAST_SHARE: f64 = 0.1;
 /// Of a segment that no surveyed step runs. A run may have other steps, so its plan still matters a little.
 const UNSEEN_SHARE: f64 = 1e-6;
-
-#[derive(Clone, Debug, Default)]
-pub struct Shortcuts {
-    calendar: Calendar,
-    pub all: Vec<Shortcut>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Shortcut {
-    answers: Answers,
-    /// It has a segment.
-    pub run: Run,
-}
-
-impl Shortcuts {
-    /// The shortcut of a step, and how many steps from it on have the same, up to `most`.
-    pub fn at(&self, step: u64, most: u64, registers: &mut Vec<f64>) -> Option<(&Run, u64)> {
-        if self.all.is_empty() {
-            return None;
-        }
-        let answers = self.calendar.answers(step, registers);
-        let shortcut = self.all.iter().find(|other| other.answers == answers)?;
-        let mut count = 1;
-        while count < most && self.calendar.answers(step + count, registers) == answers {
-            count += 1;
-        }
-        Some((&shortcut.run, count))
-    }
-}
 
 /// Adds the shortcuts' segments after the others, and weighs all by how often they run.
 pub fn add(program: &Program, is_shared: bool, flow: &mut Flow, segments: &mut Vec<Segment>) {

@@ -245,7 +245,7 @@ impl Buffer {
         self.layer_number_from(inner, 0) as i64 * self.layer_stride
     }
 
-    /// A layer's patch of the copy of the grid that is `wraps` periods away. `step` and `point` are a [`LayerIndex`].
+    /// A layer's patch of the copy of the grid that is `wraps` periods away. `step` and `number` are a [`LayerIndex`].
     #[inline]
     pub fn layer<T: Element>(&self, wraps: Point, step: u64, number: usize) -> Layer<T> {
         let Layer { origin, strides } = self.whole_layer::<T>(step, number);
