@@ -30,12 +30,11 @@ enum Checked {
 fn tamed(seed: u64) -> String {
     // The interpreter takes a sweep's points one by one.
     let is_small = |source: &String| {
-        let points = check::check(source, &Default::default())
-            .unwrap()
-            .program
-            .grid
-            .region()
-            .volume();
+        let program = check::check(source, &Default::default()).unwrap().program;
+        let layers = program
+            .operations()
+            .map(|(_, operation)| operation.layers().data_count());
+        let points = program.grid.region().volume() * layers.max().unwrap_or(1) as f64;
         points
             <= if source.contains("    along ") {
                 400.0
