@@ -130,13 +130,23 @@ pub fn prefetches(scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
         may_pay: !scope.asked.is_plain,
     };
     let mut values = feature.values(scope, notes);
-    // A line of narrow elements lasts for several turns, so a core that looks ahead by itself meets fewer misses at once.
-    // The model does not see that, so ties go to prefetches.
-    let schedule = scope.model.schedule;
-    if schedule.accessed().any(|slot| is_narrow(schedule, slot)) {
-        values.reverse();
+    if values.len() > 1 && needs_prefetches(scope.model) {
+        values = vec![true];
     }
     list_of(values, Choice::Prefetch)
+}
+
+/// Whether most streams have narrow elements, and come from beyond a core's own caches. A line of those lasts for several
+/// turns, so the core meets fewer misses at once. The model does not see that, and finds a tie where prefetches gain a fifth.
+fn needs_prefetches(model: &Model) -> bool {
+    let Model {
+        schedule, machine, ..
+    } = model;
+    let narrow = schedule
+        .accessed()
+        .filter(|&slot| is_narrow(schedule, slot));
+    let private_bytes = machine.share(machine.private_cache(), 1).0;
+    2 * narrow.count() > schedule.accessed().count() && schedule.stored_points() > private_bytes
 }
 
 /// A switch that only the native emitter has.

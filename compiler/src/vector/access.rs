@@ -1,11 +1,12 @@
-//! The loads and stores of a body, for any type of element.
+//! The loads, stores and prefetches of a body, for any type of element.
 
 use super::addresses::Place;
 use super::instruction::{ValueId, VectorOp};
 use super::lower::Lowering;
 use super::shape::displaced;
 use super::stream::Address;
-use super::{conversions, strided};
+use super::{conversions, prefetch, strided};
+use crate::layout::Layout;
 use crate::program::{ElementType, Offset, Offsets, Op, Precision, Scale};
 use crate::region::{Point, X};
 use crate::schedule::{Body, Schedule, Slot};
@@ -149,5 +150,35 @@ impl Lowering<'_> {
             .push_in(Precision::F64, VectorOp::Widen { high }, &[inside]);
         let store = VectorOp::StoreMasked(address);
         self.writer.push_in(Precision::F64, store, &[wide, inside])
+    }
+
+    /// Follows the inner loop. `layout` is that of the grid.
+    pub(super) fn add_prefetches(&mut self, schedule: &Schedule, layout: &Layout) {
+        let mut places = Vec::new();
+        for (slot, offsets) in prefetch::lines(self.body, schedule, layout, self.shape) {
+            places.push(Place::new(slot, offsets));
+        }
+        for (&(slot, aim, _), &row) in &self.rows_in_other_layers {
+            if self.shape.prefetch.is_some() && schedule.buffers[slot].axes == layout.axes {
+                let lines =
+                    prefetch::ahead_of(row, self.addresses.buffer(slot).element(), self.shape);
+                places.extend(lines.map(|offsets| Place { slot, offsets, aim }));
+            }
+        }
+        for place in places {
+            let address = self.address(place, 0);
+            self.writer.code.prefetches.push(address);
+        }
+    }
+
+    /// Notes a lookup of the vector at `point` of the register block.
+    pub(super) fn prefetch_in_another_layer(&mut self, place: Place, point: Point) {
+        if point[X] == 0 && matches!(place.offsets.0[X], Offset::By(_)) {
+            let row = self
+                .rows_in_other_layers
+                .entry((place.slot, place.aim, point));
+            let foremost = row.or_insert(place.offsets);
+            *foremost = place.offsets.max(*foremost);
+        }
     }
 }

@@ -10,8 +10,6 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::addresses::Place;
-use super::lower::Lowering;
 pub use super::shape::{Ahead, LEAST_LINES_AHEAD};
 use super::shape::{RowShape, displaced};
 use crate::layout::{Layout, line_elements};
@@ -87,7 +85,11 @@ pub fn lines(
 }
 
 /// A point of each line that one turn asks for, on behalf of one row.
-fn ahead_of(row: Offsets, element: ElementType, shape: RowShape) -> impl Iterator<Item = Offsets> {
+pub(super) fn ahead_of(
+    row: Offsets,
+    element: ElementType,
+    shape: RowShape,
+) -> impl Iterator<Item = Offsets> {
     let line = line_elements(element);
     let mut distance = [0; AXES];
     match shape.prefetch {
@@ -101,37 +103,6 @@ fn ahead_of(row: Offsets, element: ElementType, shape: RowShape) -> impl Iterato
     let [z, y, x] = distance;
     let starts = (0..shape.turn_length()).step_by(line as usize);
     starts.map(move |further| displaced(row, [z, y, x + further]))
-}
-
-impl Lowering<'_> {
-    /// Follows the inner loop. `layout` is that of the grid.
-    pub(super) fn add_prefetches(&mut self, schedule: &Schedule, layout: &Layout) {
-        let mut places = Vec::new();
-        for (slot, offsets) in lines(self.body, schedule, layout, self.shape) {
-            places.push(Place::new(slot, offsets));
-        }
-        for (&(slot, aim, _), &row) in &self.rows_in_other_layers {
-            if self.shape.prefetch.is_some() && schedule.buffers[slot].axes == layout.axes {
-                let lines = ahead_of(row, self.addresses.buffer(slot).element(), self.shape);
-                places.extend(lines.map(|offsets| Place { slot, offsets, aim }));
-            }
-        }
-        for place in places {
-            let address = self.address(place, 0);
-            self.writer.code.prefetches.push(address);
-        }
-    }
-
-    /// Notes a lookup of the vector at `point` of the register block.
-    pub(super) fn prefetch_in_another_layer(&mut self, place: Place, point: Point) {
-        if point[X] == 0 && matches!(place.offsets.0[X], Offset::By(_)) {
-            let row = self
-                .rows_in_other_layers
-                .entry((place.slot, place.aim, point));
-            let foremost = row.or_insert(place.offsets);
-            *foremost = place.offsets.max(*foremost);
-        }
-    }
 }
 
 /// Where a step reads the present layer, if it does. A lookup counts as its last corner.
