@@ -37,7 +37,7 @@ fn listings(schedule: &Schedule, plan: &Plan, layouts: &[Layout], triple: &str) 
     let kernels = define_kernels(
         schedule,
         plan,
-        &plan.shapes(schedule, layouts[0].precision),
+        &plan.shapes(schedule, schedule.precision),
         layouts,
         &mut module,
         &mut library,
