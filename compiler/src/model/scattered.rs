@@ -40,8 +40,8 @@ fn value_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<R
     let all = match &sweep.work {
         Work::Project(projection) => {
             let terms = projection.region.volume() * projection.layers.data_count() as f64;
-            // Adding a term is a few vector operations, as a node of a formula is. Rounding a sum is like finding a corner.
-            share * (terms * fitted.formula_node + results * fitted.corner)
+            // A term stays in registers, so it costs a third of a formula's node. A result is settled and stored.
+            share * (terms / 3.0 + 2.0 * results) * fitted.formula_node
         }
         Work::Evaluate(Evaluation { value, outcome }) => {
             let mut of_a_value = evaluating(&value.formula, fitted);
