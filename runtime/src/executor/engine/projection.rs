@@ -64,9 +64,12 @@ impl Projector {
             chunk[Y] = chunk[Y].max(ROWS_SETTLED_TOGETHER);
         }
         let flushing = denormals(context.launch.site.program());
+        // Estimates are rounded to `T`, and the sum of a mean over a point set is kept wider than that.
+        let is_estimated = projection.reduction == Reduction::Sum
+            && context.launch.schedule.has_own_precision(projection.to);
         for_each_part(results, chunk.map(Some), |results| {
             let count = results.volume() as usize;
-            if projection.reduction == Reduction::Sum {
+            if is_estimated {
                 let lanes = if projection.axes[X] { LANES } else { 1 };
                 self.estimates.start(count * lanes);
                 // SAFETY: the caller's promise.
