@@ -731,3 +731,18 @@ fn shortcuts_give_the_interpreters_bits() {
         check_program(&source, seed);
     }
 }
+
+#[test]
+fn a_value_that_an_assignment_shares_with_a_rare_record_is_stored_in_every_step() {
+    let source = "grid z = 9, y = 12, x = 19  steps 7
+        field u = random(1)  field v = random(2)
+        step {
+            let dear = exp(sin(v)) * cos(v + t)
+            let blurred = dear[z-1] + dear[y-1] + dear[x-1] - dear
+            u += 0.5 * (blurred - u)
+            record total = sum((u - 0.7 * blurred)^2) every 5
+        }";
+    for seed in 0..4 {
+        check_program(source, seed);
+    }
+}

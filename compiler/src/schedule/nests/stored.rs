@@ -389,6 +389,7 @@ fn merge_uses(mut uses: Vec<Use>) -> Vec<Use> {
         if is_same {
             kept.region = kept.region.hull(&later.region);
             kept.span = kept.span.hull(&later.span);
+            kept.every = greatest_common_divisor(kept.every, later.every);
         }
         is_same
     });
