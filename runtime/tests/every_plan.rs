@@ -746,3 +746,36 @@ fn a_value_that_an_assignment_shares_with_a_rare_record_is_stored_in_every_step(
         check_program(source, seed);
     }
 }
+
+#[test]
+fn a_wide_statement_updates_each_point_once_in_short_strips() {
+    let run_with = |source: &str, request: Request| {
+        let compiled = compiled(source, false, request);
+        let pause = Pause {
+            after_steps: 0,
+            lends: false,
+            meddles: false,
+        };
+        (run(compiled.clone(), Inputs::default(), pause), compiled)
+    };
+    // The second statement decides where rows are aligned.
+    for first in 1..16 {
+        let source = format!(
+            "precision f32  grid y = 2, x = 50
+            field u: f64 = random(1)  field v = random(2)
+            step {{ u *= 0.5  v[x = {first}..nx] = exp(sin(v)) }}"
+        );
+        let interpreted = Request {
+            executor: ExecutorKind::Interpreter,
+            ..Request::default()
+        };
+        let in_strips = Request {
+            simd_bits: Some(host::isa().widest_bits().min(256)),
+            strip: Some(8),
+            ..Request::default()
+        };
+        let (expected, reference) = run_with(&source, interpreted);
+        let (found, _) = run_with(&source, in_strips);
+        assert_eq!(difference(&found, &expected, &reference), None, "{source}");
+    }
+}

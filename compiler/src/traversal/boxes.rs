@@ -33,7 +33,13 @@ pub fn for_each_strip(
     let mut aligned = *region;
     aligned.lo[X] = aligned_down(region.lo[X], X, plan, layout);
     let extents = [Some(plan.unroll[Z]), None, Some(plan.strip)];
-    for_each_part(&aligned, extents, |strip| visit(&strip.intersect(region)));
+    for_each_part(&aligned, extents, |strip| {
+        let strip = strip.intersect(region);
+        // A line of the layout holds two strips of a wider segment, so the first may lie before the box.
+        if !strip.is_empty() {
+            visit(&strip);
+        }
+    });
 }
 
 /// Moves a cut to where the main sweep has a whole register block, or in x a whole cache line.
